@@ -90,6 +90,7 @@ type Config struct {
 	Iface    string            // RMA_IFACE
 	TLS      bool              // RMA_TLS
 	Crowded  bool              // this rank's cores are shared by more ranks than they number
+	OneHost  bool              // all ranks share this network namespace, so loopback reaches them
 	Receiver Receiver
 }
 
