@@ -1,0 +1,5 @@
+#include "textflag.h"
+
+TEXT ·Fence(SB), NOSPLIT|NOFRAME, $0-0
+	DMB $0xb // ISH
+	RET

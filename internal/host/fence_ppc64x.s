@@ -1,0 +1,7 @@
+//go:build ppc64 || ppc64le
+
+#include "textflag.h"
+
+TEXT ·Fence(SB), NOSPLIT|NOFRAME, $0-0
+	SYNC
+	RET

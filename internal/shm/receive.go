@@ -1,0 +1,101 @@
+package shm
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// linger is how long the transport's goroutine looks for another message before it sleeps.
+const linger = 30 * time.Microsecond
+
+func (t *Transport) pending() bool { return t.inbox.at(t.head.Load()) != nil }
+
+// Poll implements transport.Transport.
+func (t *Transport) Poll() bool {
+	if !t.pending() || !t.reading.CompareAndSwap(0, 1) {
+		return false
+	}
+	t.drain()
+	host.StoreRelease(&t.reading, 0)
+	return true
+}
+
+// drain delivers at least all that was in the inbox when it began. The caller is the reader.
+func (t *Transport) drain() {
+	in, head := t.inbox, t.head.Load()
+	for range cellCount {
+		c := in.at(head)
+		if c == nil {
+			break
+		}
+		if from := int(c.from.get()); !t.peers[from].lost {
+			var h transport.Header
+			h.Decode(&c.header)
+			t.cfg.Receiver.Deliver(from, h, in.payload(c))
+		}
+		head++
+		host.StoreRelease(&t.head, head)
+		host.StoreRelease(&in.bulkHead, uint32(c.bulkEnd))
+		host.StoreRelease(&in.head, le(head))
+	}
+	if in.roomWanted.Load() != 0 {
+		in.roomWanted.Store(0)
+		host.Wake(&in.roomWanted)
+	}
+}
+
+// Attend implements transport.Transport.
+func (t *Transport) Attend(on bool) {
+	t.inbox.attended.Store(flag(on))
+	if !on && t.pending() && (!t.Poll() || t.pending()) {
+		t.inbox.ring(false)
+	}
+}
+
+// Expect implements transport.Transport.
+func (t *Transport) Expect(on bool) {
+	t.inbox.expected.Store(flag(on))
+	if on && t.pending() {
+		t.inbox.ring(false)
+	}
+}
+
+// serve delivers while nobody else does.
+func (t *Transport) serve() {
+	in := t.inbox
+	for {
+		in.asleep.Store(yes)
+		if t.closed.Load() {
+			return
+		}
+		if in.attended.Load() != 0 || !t.pending() {
+			t.naps.Add(1)
+			host.Sleep(&in.asleep, yes, 0)
+			continue
+		}
+		in.asleep.Store(0)
+		t.serveAwhile()
+	}
+}
+
+func (t *Transport) serveAwhile() {
+	var backoff host.Backoff
+	for last := host.Now(); t.inbox.attended.Load() == 0 && !t.closed.Load(); {
+		switch {
+		case t.Poll():
+			if t.inbox.expected.Load() != 0 || host.Now()-last > linger {
+				runtime.Gosched() // a goroutine that was woken runs here and now
+			}
+			last, backoff = host.Now(), host.Backoff{}
+		case t.pending(): // another goroutine is reading
+			backoff.Pause()
+		case t.cfg.Crowded || host.Now()-last > linger:
+			return
+		default:
+			t.yield()
+		}
+	}
+}
