@@ -1,0 +1,30 @@
+package tcp
+
+import (
+	"math/bits"
+	"sync"
+)
+
+const (
+	smallestBuffer = 4 << 10
+	bufferClasses  = 9 // the largest, of 1 MiB, holds a whole frame, encrypted
+)
+
+// buffers lends memory to the frames that are on their way, so that idle links hold none.
+type buffers [bufferClasses]sync.Pool
+
+type buffer struct {
+	bytes []byte // aligned to 8
+	class int
+}
+
+// get returns a buffer of at least n > 0 bytes.
+func (b *buffers) get(n int) *buffer {
+	class := bits.Len(uint(n-1) / smallestBuffer)
+	if used, ok := b[class].Get().(*buffer); ok {
+		return used
+	}
+	return &buffer{bytes: aligned(smallestBuffer << class), class: class}
+}
+
+func (b *buffers) put(used *buffer) { b[used.class].Put(used) }

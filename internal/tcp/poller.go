@@ -1,0 +1,153 @@
+package tcp
+
+import (
+	"encoding/binary"
+	"os"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// poller finds the sockets that are readable, and decides who sleeps on them.
+//
+// The sockets are in the inner epoll set, on which nobody sleeps. The background goroutine sleeps
+// on the outer set, which holds the inner one. One system call thus silences or arms all sockets.
+type poller struct {
+	inner, outer int
+	bell         int // an eventfd in the outer set
+
+	mu       sync.Mutex // held while reading, and across every call of the Receiver
+	receiver transport.Receiver
+	links    int   // in the inner set
+	hot      *link // the last that had a message
+	scratch  []byte
+	events   [64]unix.EpollEvent
+
+	armMu      sync.Mutex
+	attendants int
+	insisting  int         // reasons to read in the background whoever attends
+	disarmed   atomic.Bool // written under armMu
+	closed     bool
+}
+
+func (p *poller) open(r transport.Receiver) (err error) {
+	p.inner, p.outer, p.bell = -1, -1, -1
+	p.receiver, p.scratch = r, aligned(scratchSize)
+	defer func() {
+		if err != nil {
+			p.close()
+		}
+	}()
+	for _, set := range []*int{&p.inner, &p.outer} {
+		if *set, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+			return os.NewSyscallError("epoll_create1", err)
+		}
+	}
+	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		return os.NewSyscallError("eventfd", err)
+	}
+	for _, fd := range []int{p.inner, p.bell} {
+		if err := unix.EpollCtl(p.outer, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN}); err != nil {
+			return os.NewSyscallError("epoll_ctl", err)
+		}
+	}
+	return nil
+}
+
+// close runs once no link is left, so Poll uses no descriptor any more.
+func (p *poller) close() {
+	p.armMu.Lock()
+	defer p.armMu.Unlock()
+	p.closed = true
+	for _, fd := range []int{p.inner, p.outer, p.bell} {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+// add and remove change the inner set. The caller holds mu.
+func (p *poller) add(l *link) error {
+	p.links++
+	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(l.peer.rank)}
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.inner, unix.EPOLL_CTL_ADD, int(l.socket), &event))
+}
+
+func (p *poller) remove(l *link) {
+	p.links--
+	if p.hot == l {
+		p.hot = nil
+	}
+	// This fails only if add did.
+	_ = unix.EpollCtl(p.inner, unix.EPOLL_CTL_DEL, int(l.socket), nil)
+}
+
+// ready returns an event for each readable link, with the peer's rank as Fd. The caller holds mu.
+func (p *poller) ready() []unix.EpollEvent {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.inner), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), 0, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	return p.events[:n]
+}
+
+// sleep waits for a readable link while the poller is armed, or for interrupt. It reports false if
+// a signal came instead.
+func (p *poller) sleep() bool {
+	var events [2]unix.EpollEvent
+	_, err := unix.EpollWait(p.outer, events[:], -1)
+	return err == nil
+}
+
+// interrupt ends every sleep from now on.
+func (p *poller) interrupt() {
+	// An eventfd that is written once cannot overflow.
+	_, _ = unix.Write(p.bell, binary.NativeEndian.AppendUint64(nil, 1))
+}
+
+// attend counts the goroutines that poll in a loop.
+func (p *poller) attend(delta int) {
+	p.armMu.Lock()
+	p.attendants += delta
+	p.arm()
+	p.armMu.Unlock()
+}
+
+// insist counts the reasons not to rely on them.
+func (p *poller) insist(delta int) {
+	p.armMu.Lock()
+	p.insisting += delta
+	p.arm()
+	p.armMu.Unlock()
+}
+
+func (p *poller) arm() {
+	disarm := p.attendants > 0 && p.insisting == 0
+	if p.closed || disarm == p.disarmed.Load() {
+		return
+	}
+	p.disarmed.Store(disarm)
+	event := unix.EpollEvent{Events: unix.EPOLLIN}
+	if disarm {
+		event.Events = 0
+	}
+	// Changing an entry that exists allocates nothing, and cannot fail.
+	_ = unix.EpollCtl(p.outer, unix.EPOLL_CTL_MOD, p.inner, &event)
+}
+
+// mute ends the calls of the Receiver. What arrives from then on is dropped.
+func (p *poller) mute() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.receiver = nobody{}
+}
+
+type nobody struct{}
+
+func (nobody) Place(int, transport.Header, int) []byte { return nil }
+func (nobody) Deliver(int, transport.Header, []byte)   {}
+func (nobody) Lost(int, error)                         {}
