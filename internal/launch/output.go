@@ -1,0 +1,92 @@
+package launch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxLine is the longest line that is sure to be forwarded whole.
+const maxLine = 2 << 20
+
+// launcher stands for the launcher itself among the writers of a sink.
+const launcher = -1
+
+// A sink is standard output or standard error, shared by all ranks.
+type sink struct {
+	mu      *sync.Mutex // shared by both sinks, which may be one file
+	w       io.Writer
+	midLine bool // the last write did not end its line
+	writer  int  // the rank that made it
+	err     error
+}
+
+// write forwards text. A line that another rank left open is ended first.
+// After an error the text is dropped, so that no rank blocks.
+func (s *sink) write(rank int, text []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.w == nil || s.err != nil || len(text) == 0 {
+		return
+	}
+	if s.midLine && s.writer != rank {
+		text = append([]byte{'\n'}, text...)
+	}
+	s.midLine, s.writer = text[len(text)-1] != '\n', rank
+	_, s.err = s.w.Write(text)
+}
+
+// report writes a line of the launcher's own.
+func (s *sink) report(format string, args ...any) {
+	s.write(launcher, fmt.Appendf(nil, "rmarun: "+format+"\n", args...))
+}
+
+// forward copies a rank's output line by line until r ends.
+func (s *sink) forward(rank int, r io.Reader) {
+	var buf []byte
+	for {
+		buf = slices.Grow(buf, 4096)
+		n, err := r.Read(buf[len(buf):min(cap(buf), maxLine)])
+		old := len(buf)
+		buf = buf[:old+n]
+		if err != nil {
+			s.write(rank, buf)
+			return
+		}
+		if i := bytes.LastIndexByte(buf[old:], '\n'); i >= 0 {
+			s.write(rank, buf[:old+i+1])
+			buf = buf[:copy(buf, buf[old+i+1:])]
+		} else if len(buf) == maxLine {
+			s.write(rank, buf)
+			buf = buf[:0]
+		}
+	}
+}
+
+// A pipeReader reads a pipe up to its end or, once its read deadline has passed, up to what it
+// holds then. A process that outlives the job with the pipe open thus holds nothing up, and a slow
+// sink loses nothing.
+type pipeReader struct {
+	pipe *os.File
+	rest io.Reader // set once the deadline has passed
+}
+
+func (r *pipeReader) Read(p []byte) (int, error) {
+	if r.rest != nil {
+		return r.rest.Read(p)
+	}
+	n, err := r.pipe.Read(p)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	held, err := unix.IoctlGetUint32(int(r.pipe.Fd()), unix.TIOCINQ)
+	r.rest = io.LimitReader(r.pipe, int64(held))
+	return 0, errors.Join(err, r.pipe.SetReadDeadline(time.Time{}))
+}

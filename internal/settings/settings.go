@@ -1,0 +1,92 @@
+// Package settings reads the RMA_* environment variables that tune a rank.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/onesided/onesided/rma"
+)
+
+// DefaultTimeout applies when RMA_TIMEOUT is not set.
+const DefaultTimeout = 60 * time.Second
+
+// Settings holds the values of the variables.
+type Settings struct {
+	Transport string        // RMA_TRANSPORT: "shm", "tcp", "ib", or "" to choose per pair of ranks
+	Iface     string        // RMA_IFACE: an interface's name, a subnet, or ""
+	Timeout   time.Duration // RMA_TIMEOUT: 0 is forever
+	TLS       bool          // RMA_TLS
+	Stats     bool          // RMA_STATS
+	Trace     string        // RMA_TRACE: a folder, or ""
+}
+
+// Read returns the settings of this process. An empty variable counts as unset. Spaces around a
+// value do not matter, nor does letter case outside the names of interfaces and folders.
+// The error wraps [rma.ErrArg] and names every bad variable.
+func Read() (Settings, error) {
+	s := Settings{Timeout: DefaultTimeout, Trace: strings.TrimSpace(os.Getenv("RMA_TRACE"))}
+	const onOff = "1 or 0 (also true, false, yes, no, on, off)"
+	err := errors.Join(
+		read(&s.Transport, "RMA_TRANSPORT", "shm, tcp or ib", parseTransport),
+		read(&s.Iface, "RMA_IFACE", "an interface such as eth0, or a subnet such as 10.1.0.0/16", parseIface),
+		read(&s.Timeout, "RMA_TIMEOUT", "a duration such as 90s or 5m, or 0 for no limit", parseTimeout),
+		read(&s.TLS, "RMA_TLS", onOff, parseSwitch),
+		read(&s.Stats, "RMA_STATS", onOff, parseSwitch),
+	)
+	if err != nil {
+		return Settings{}, err
+	}
+	return s, nil
+}
+
+// Bad returns the error for a variable whose value is not one that it accepts.
+func Bad(name, value, accepts string) error {
+	return fmt.Errorf("%w: %s=%q: want %s", rma.ErrArg, name, value, accepts)
+}
+
+func read[T any](dst *T, name, accepts string, parse func(string) (T, bool)) error {
+	text := strings.TrimSpace(os.Getenv(name))
+	if text == "" {
+		return nil
+	}
+	value, ok := parse(text)
+	if !ok {
+		return Bad(name, text, accepts)
+	}
+	*dst = value
+	return nil
+}
+
+func parseTransport(text string) (string, bool) {
+	text = strings.ToLower(text)
+	return text, text == "shm" || text == "tcp" || text == "ib"
+}
+
+// parseIface checks the form only. Linux allows neither a slash nor a space in an interface's name.
+func parseIface(text string) (string, bool) {
+	if strings.Contains(text, "/") {
+		_, err := netip.ParsePrefix(text)
+		return text, err == nil
+	}
+	return text, len(strings.Fields(text)) == 1
+}
+
+func parseTimeout(text string) (time.Duration, bool) {
+	d, err := time.ParseDuration(strings.ToLower(text))
+	return d, err == nil && d >= 0
+}
+
+func parseSwitch(text string) (on, ok bool) {
+	switch strings.ToLower(text) {
+	case "1", "true", "yes", "on":
+		return true, true
+	case "0", "false", "no", "off":
+		return false, true
+	}
+	return false, false
+}
