@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -86,11 +87,12 @@ func (a *arena) Allocate(n int) ([]byte, uint64, error) {
 func (a *arena) reserve(key uint64, n int) error {
 	for done := 0; done < n; {
 		step := min(reserveStep, n-done)
-		switch err := unix.Fallocate(a.fd, 0, int64(key)+int64(done), int64(step)); err {
-		case nil:
+		switch err := a.take(int64(key)+int64(done), int64(step)); {
+		case err == nil:
 			done += step
-		case unix.EINTR:
-		default:
+		case errors.Is(err, rma.ErrClosed):
+			return err
+		case !errors.Is(err, unix.EINTR):
 			return fmt.Errorf("%w: reserving %d bytes: %w", rma.ErrNoMemory, n, err)
 		}
 		if err := checkAvailable(n - done); err != nil {
@@ -98,6 +100,16 @@ func (a *arena) reserve(key uint64, n int) error {
 		}
 	}
 	return nil
+}
+
+// take holds the lock, which keeps the descriptor open.
+func (a *arena) take(offset, n int64) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.mapped == nil {
+		return rma.ErrClosed
+	}
+	return unix.Fallocate(a.fd, 0, offset, n)
 }
 
 // Share implements transport.Mapper.

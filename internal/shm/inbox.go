@@ -103,9 +103,9 @@ func padded(size uint32) uint32 { return (size + line - 1) &^ (line - 1) }
 func (in *inbox) payload(c *cell) []byte {
 	size := c.size.get()
 	if size <= inlineSize {
-		return c.inline[:size]
+		return c.inline[:size:size]
 	}
-	return in.bulk[(c.bulkEnd.get()-padded(size))%bulkSize:][:size]
+	return in.bulk[(c.bulkEnd.get()-padded(size))%bulkSize:][:size:size]
 }
 
 // append adds a message if there is room. The caller is the writer.

@@ -10,15 +10,20 @@ import (
 	"github.com/onesided/onesided/internal/transport"
 )
 
-var errGone = errors.New("its process ended")
+var (
+	errGone    = errors.New("its process ended")
+	errEvicted = errors.New("it has given this rank up")
+)
 
 type peer struct {
 	rank    int
 	inbox   atomic.Pointer[inbox] // set while it can be written to
 	watched atomic.Bool
-	exited  atomic.Bool
+	exited  atomic.Bool   // nobody here waits for it any more
+	dead    atomic.Bool   // it has no shared page left, so an inbox's lock can be taken from it
 	lost    bool          // Lost was called; the reader's
 	settled chan struct{} // closed once it is attached or shut
+	ended   chan struct{} // closed once it is shut
 
 	mu    sync.Mutex
 	over  bool
@@ -46,6 +51,7 @@ func (p *peer) shut() error {
 		return nil
 	}
 	p.over = true
+	close(p.ended)
 	switch in := p.inbox.Swap(nil); {
 	case in == nil:
 		close(p.settled)
@@ -102,7 +108,7 @@ func (t *Transport) Exited(rank int) bool {
 // lose reports a peer that stores nothing more.
 func (t *Transport) lose(p *peer) {
 	cause := p.shut()
-	if cause == nil {
+	if cause == nil || t.closed.Load() {
 		return
 	}
 	p.exited.Store(true) // the reader may be waiting for a lock of that peer's
@@ -118,13 +124,18 @@ func (t *Transport) lose(p *peer) {
 	t.inbox.rouse() // the peer may have died between clearing the doorbell's flag and ringing
 }
 
+// sooner returns the shorter of two timeouts, where 0 is forever.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
 // heartbeat shows that this rank runs, and cuts the watched peers that do not. It counts its own
 // ticks, so that the time for which it was itself stopped is held against nobody.
-func (t *Transport) heartbeat() {
-	period := time.Second
-	if t.cfg.Timeout > 0 {
-		period = max(min(period, t.cfg.Timeout/8), time.Millisecond)
-	}
+func (t *Transport) heartbeat(leastTimeout time.Duration) {
+	period := max(min(time.Second, leastTimeout/8), time.Millisecond)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	for {

@@ -17,12 +17,13 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// A card is a process id and the random part of its abstract socket's name.
-type card [4 + 8]byte
+// A card is a process id, the random part of its abstract socket's name, and its Timeout.
+type card [4 + 8 + 8]byte
 
-func (c card) pid() int { return int(binary.LittleEndian.Uint32(c[:])) }
+func (c card) pid() int               { return int(binary.LittleEndian.Uint32(c[:])) }
+func (c card) timeout() time.Duration { return time.Duration(binary.LittleEndian.Uint64(c[12:])) }
 func (c card) address() *net.UnixAddr {
-	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@onesided-%x", c[4:])}
+	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@onesided-%x", c[4:12])}
 }
 
 // processes is the neighbourhood of ranks that are processes.
@@ -51,7 +52,8 @@ func Open(cfg transport.Config) (*Transport, error) {
 		conns: map[*net.UnixConn]bool{}, arenas: map[int]int{cfg.Rank: a.fd},
 	}
 	binary.LittleEndian.PutUint32(n.card[:], uint32(os.Getpid()))
-	_, _ = rand.Read(n.card[4:]) // it never fails
+	_, _ = rand.Read(n.card[4:12]) // it never fails
+	binary.LittleEndian.PutUint64(n.card[12:], uint64(cfg.Timeout))
 	mem, _, err := a.Allocate(inboxSize)
 	if err == nil {
 		n.listener, err = net.ListenUnix("unix", n.card.address())
@@ -68,19 +70,20 @@ func Open(cfg transport.Config) (*Transport, error) {
 // Card implements transport.Transport.
 func (n *processes) Card() []byte { return n.card[:] }
 
-func (n *processes) start(cards [][]byte) error {
+func (n *processes) start(cards [][]byte) (time.Duration, error) {
+	least := n.card.timeout()
 	for rank, c := range cards {
 		if len(c) == 0 {
 			continue
 		}
 		if len(c) != len(card{}) {
-			return fmt.Errorf("%w: rank %d's shared-memory card has %d bytes", rma.ErrMismatch, rank, len(c))
+			return 0, fmt.Errorf("%w: rank %d's shared-memory card has %d bytes", rma.ErrMismatch, rank, len(c))
 		}
 		n.cards[rank], n.pids[card(c).pid()] = card(c), true
+		least = sooner(least, card(c).timeout())
 	}
 	n.t.goWork(n.accept)
-	n.t.goWork(n.t.heartbeat)
-	return nil
+	return least, nil
 }
 
 func (n *processes) yield() { host.Yield() }
@@ -135,26 +138,30 @@ func (n *processes) dial(p *peer) *net.UnixConn {
 // that one end ran out of descriptors; a name that is gone means that the peer has let go of all
 // shared memory, since both the kernel and hangUp unmap before they close sockets.
 func (n *processes) visit(p *peer) {
-	for pause := time.Duration(0); !p.exited.Load(); pause = min(2*pause+50*time.Microsecond, time.Second/10) {
+	for pause := time.Duration(0); ; pause = min(2*pause+50*time.Microsecond, time.Second/10) {
 		time.Sleep(pause)
 		conn := n.dial(p)
 		if conn == nil {
 			break
 		}
-		n.meet(conn, n.cards[p.rank].pid())
+		n.meet(conn, n.cards[p.rank].pid(), nil)
+	}
+	if !n.t.closed.Load() {
+		p.dead.Store(true)
 	}
 	n.t.lose(p)
 }
 
 // welcome is visit for a peer that came first.
 func (n *processes) welcome(conn *net.UnixConn, pid int) {
-	if p := n.meet(conn, pid); p != nil {
+	if p := n.meet(conn, pid, nil); p != nil {
 		n.visit(p)
 	}
 }
 
-// meet swaps arenas over a connection, and stays until that closes. It returns whom it met, or nil.
-func (n *processes) meet(conn *net.UnixConn, pid int) *peer {
+// meet swaps arenas over a connection, sends the notice, and stays until the connection closes or
+// brings a notice, which says that the peer has given this rank up. It returns whom it met, or nil.
+func (n *processes) meet(conn *net.UnixConn, pid int, notice []byte) *peer {
 	n.mu.Lock()
 	open := n.conns != nil
 	if open {
@@ -171,8 +178,14 @@ func (n *processes) meet(conn *net.UnixConn, pid int) *peer {
 		return nil
 	}
 	p := n.greet(conn, pid)
-	if p != nil {
-		_, _ = conn.Read(make([]byte, 1)) // nothing more is ever sent
+	if p == nil {
+		return nil
+	}
+	if len(notice) > 0 {
+		_, _ = conn.Write(notice) // a peer that misses it has closed
+	}
+	if size, _ := conn.Read(make([]byte, 1)); size > 0 {
+		n.t.Cut(p.rank, errEvicted)
 	}
 	return p
 }
@@ -217,15 +230,26 @@ func (n *processes) view(p *peer, key uint64, size int) ([]byte, error) {
 	n.mu.Lock()
 	fd := n.arenas[p.rank]
 	n.mu.Unlock()
+	// Pages beyond the end of the file could be mapped, and would fault.
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) == nil && (size <= 0 || key > uint64(stat.Size) || uint64(size) > uint64(stat.Size)-key) {
+		return nil, fmt.Errorf("%w: rank %d has no %d bytes at key %d", rma.ErrRange, p.rank, size, key)
+	}
 	return n.mapFile(fd, key, size)
 }
 
 // evict kills the peer. Its socket, found alive after the pidfd is open, shows that the process id
-// has not passed to another process.
+// has not passed to another process. A rank of this very process is told instead.
 func (n *processes) evict(p *peer) {
 	pid := n.cards[p.rank].pid()
 	if pid == os.Getpid() {
 		n.t.lose(p)
+		if conn := n.dial(p); conn != nil {
+			n.meet(conn, pid, []byte{1})
+		}
+		return
+	}
+	if in := p.inbox.Load(); in != nil && in.left.Load() != 0 && !n.overstays(p) {
 		return
 	}
 	pidfd, err := unix.PidfdOpen(pid, 0)
@@ -237,11 +261,22 @@ func (n *processes) evict(p *peer) {
 		return
 	}
 	conn.Close()
-	if in := p.inbox.Load(); in != nil && in.left.Load() != 0 {
-		return
-	}
 	if err != nil || unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) != nil {
 		_ = unix.Kill(pid, unix.SIGKILL) // before Linux 5.3, and under some seccomp filters
+	}
+}
+
+// overstays waits for a peer that is closing, and reports whether Timeout passed first.
+func (n *processes) overstays(p *peer) bool {
+	var expired <-chan time.Time
+	if n.t.cfg.Timeout > 0 {
+		expired = time.After(n.t.cfg.Timeout)
+	}
+	select {
+	case <-p.ended:
+		return false
+	case <-expired:
+		return true
 	}
 }
 

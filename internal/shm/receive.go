@@ -55,6 +55,15 @@ func (t *Transport) Attend(on bool) {
 	}
 }
 
+// insist has the transport's goroutine deliver although somebody attends. That may be the caller,
+// who waits for room at a peer that does the same.
+func (t *Transport) insist() {
+	t.inbox.attended.Store(0)
+	if t.pending() {
+		t.inbox.ring(false)
+	}
+}
+
 // Expect implements transport.Transport.
 func (t *Transport) Expect(on bool) {
 	t.inbox.expected.Store(flag(on))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,14 +23,14 @@ type Town struct {
 
 type resident struct {
 	*Town
-	t    *Transport
-	gone chan struct{}
+	t             *Transport
+	started, gone chan struct{}
 }
 
 // Open opens the transport for one rank of the town.
 func (w *Town) Open(cfg transport.Config) (*Transport, error) {
 	t := newTransport(cfg)
-	r := &resident{Town: w, t: t, gone: make(chan struct{})}
+	r := &resident{Town: w, t: t, started: make(chan struct{}), gone: make(chan struct{})}
 	t.neighbourhood, t.inbox = r, inboxAt(aligned(inboxSize))
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -93,12 +94,41 @@ func (r *resident) Unmap([]byte) {}
 // Card implements transport.Transport.
 func (r *resident) Card() []byte { return []byte{1} }
 
-func (r *resident) visit(p *peer) {
+func (r *resident) start([][]byte) (least time.Duration, _ error) {
 	r.mu.Lock()
-	other := r.residents[p.rank]
+	defer r.mu.Unlock()
+	for _, other := range r.residents {
+		least = sooner(least, other.t.cfg.Timeout)
+	}
+	close(r.started)
+	return least, nil
+}
+
+// find returns the peer's resident, and whether that has started. It waits until it has, or either
+// of the two is gone.
+func (r *resident) find(p *peer) (other *resident, started bool) {
+	r.mu.Lock()
+	other = r.residents[p.rank]
 	r.mu.Unlock()
-	p.attach(other.t.inbox)
-	other.t.Watch(r.t.cfg.Rank)
+	select {
+	case <-other.started:
+	case <-other.gone:
+	case <-r.gone:
+	}
+	select {
+	case <-other.started:
+		return other, true
+	default:
+		return other, false
+	}
+}
+
+func (r *resident) visit(p *peer) {
+	other, started := r.find(p)
+	if started {
+		other.t.Watch(r.t.cfg.Rank)
+		p.attach(other.t.inbox)
+	}
 	select {
 	case <-other.gone:
 		r.t.lose(p)
@@ -106,8 +136,14 @@ func (r *resident) visit(p *peer) {
 	}
 }
 
-func (r *resident) start([][]byte) error { return nil }
-func (r *resident) evict(p *peer)        { r.t.lose(p) }
-func (r *resident) yield()               { runtime.Gosched() }
-func (r *resident) hangUp()              { close(r.gone) }
-func (r *resident) free()                {}
+// evict cannot kill goroutines, so the two ranks lose each other.
+func (r *resident) evict(p *peer) {
+	r.t.lose(p)
+	if other, started := r.find(p); started {
+		other.t.Cut(r.t.cfg.Rank, errEvicted)
+	}
+}
+
+func (r *resident) yield()  { runtime.Gosched() }
+func (r *resident) hangUp() { close(r.gone) }
+func (r *resident) free()   {}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -23,7 +24,8 @@ type neighbourhood interface {
 	Unmap(mem []byte)
 	Card() []byte
 
-	start(cards [][]byte) error
+	// start returns the shortest Timeout, other than 0, of this rank and its neighbours, or 0.
+	start(cards [][]byte) (least time.Duration, err error)
 	// visit ends in p.attach or Transport.lose. It may block.
 	visit(p *peer)
 	// evict makes the peer stop storing, so that Transport.lose follows. It may block.
@@ -62,12 +64,16 @@ func newTransport(cfg transport.Config) *Transport {
 func (t *Transport) Start(cards [][]byte) error {
 	for rank, card := range cards {
 		if len(card) > 0 || rank == t.cfg.Rank {
-			t.peers[rank] = &peer{rank: rank, settled: make(chan struct{})}
+			t.peers[rank] = &peer{rank: rank, settled: make(chan struct{}), ended: make(chan struct{})}
 		}
 	}
 	t.peers[t.cfg.Rank].attach(t.inbox)
-	if err := t.start(cards); err != nil {
+	least, err := t.start(cards)
+	if err != nil {
 		return err
+	}
+	if least > 0 {
+		t.goWork(func() { t.heartbeat(least) })
 	}
 	t.serving.Go(t.serve)
 	return nil
@@ -89,6 +95,7 @@ func (t *Transport) MaxPayload() int { return transport.MinPayload }
 
 // Send implements transport.Transport.
 func (t *Transport) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
+	debug.Assert(len(payload) <= transport.MinPayload, t.cfg.Rank, "a payload fits in an inbox")
 	p := t.peers[rank]
 	in := p.inbox.Load()
 	if in != nil && in.writer.CompareAndSwap(0, le(uint32(t.cfg.Rank+1))) {
@@ -133,6 +140,7 @@ func (t *Transport) sendSlow(p *peer, h *transport.Header, payload []byte, mode 
 		if full < roomTries {
 			t.yield()
 		} else if in.roomWanted.Swap(yes) == yes {
+			t.insist()
 			host.Sleep(&in.roomWanted, yes, 20*time.Millisecond)
 		}
 	}
@@ -140,7 +148,7 @@ func (t *Transport) sendSlow(p *peer, h *transport.Header, payload []byte, mode 
 
 // takeWriter takes an inbox's lock if it is free, or its holder dead.
 func (t *Transport) takeWriter(in *inbox, holder uint32) bool {
-	if holder != 0 && !t.Exited(int(le(holder)-1)) || !in.writer.CompareAndSwap(holder, le(uint32(t.cfg.Rank+1))) {
+	if holder != 0 && !t.peers[le(holder)-1].dead.Load() || !in.writer.CompareAndSwap(holder, le(uint32(t.cfg.Rank+1))) {
 		return false
 	}
 	if holder != 0 {
