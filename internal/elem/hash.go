@@ -4,9 +4,13 @@ import "math/bits"
 
 // A fingerprint is the sum, over a shape's leaves, of weight(kind) * base^offset, modulo a prime.
 // It ignores how the leaves are nested, and that of an array takes O(log length) steps.
+//
+// The bases are unrelated. Were kindBase base+1, say, an int16 would weigh as much as two int8.
 const (
-	prime = 1<<61 - 1
-	base  = 0x0b5a_d4ec_eda1_ce2b
+	prime    = 1<<61 - 1
+	base     = 0x0b5a_d4ec_eda1_ce2b
+	kindBase = 0x1c69_b3f7_4ac4_ae35
+	sizeBase = 0x0d83_3e80_4f4c_574b
 )
 
 func (s *shape) fingerprint() uint64 {
@@ -32,11 +36,11 @@ func (s *shape) signature() uint32 {
 	return s.hash()
 }
 
-func weight(k Kind) uint64 { return powMod(base+1, int(k)) }
+func weight(k Kind) uint64 { return powMod(kindBase, int(k)) }
 
 // digest folds a fingerprint and a size, which stands for any final padding, into 32 bits.
 func digest(fingerprint uint64, size int) uint32 {
-	h := (fingerprint + powMod(base+2, size)) % prime
+	h := (fingerprint + powMod(sizeBase, size)) % prime
 	return uint32(h ^ h>>32)
 }
 

@@ -58,8 +58,8 @@ func newKernels(v *vectorTable) [kindCount]kernelRow {
 		Uint64:     integerKernels[uint64](&v[Uint64]),
 		Float32:    floatKernels[float32](&v[Float32]),
 		Float64:    floatKernels[float64](&v[Float64]),
-		Complex64:  complexKernels[complex64](&v[Complex64]),
-		Complex128: complexKernels[complex128](&v[Complex128]),
+		Complex64:  {rma.Sum: sum[complex64](v[Complex64][rma.Sum]), rma.Prod: prod[complex64](nil)},
+		Complex128: {rma.Sum: sum[complex128](v[Complex128][rma.Sum]), rma.Prod: prodComplex128},
 		LocInt8:    locKernels[int8](),
 		LocInt16:   locKernels[int16](),
 		LocInt32:   locKernels[int32](),
@@ -95,10 +95,6 @@ func floatKernels[T float32 | float64](v *vectorRow) kernelRow {
 		rma.Sum: sum[T](v[rma.Sum]), rma.Prod: prod[T](v[rma.Prod]),
 		rma.Min: minimum[T](v[rma.Min]), rma.Max: maximum[T](v[rma.Max]),
 	}
-}
-
-func complexKernels[T complex64 | complex128](v *vectorRow) kernelRow {
-	return kernelRow{rma.Sum: sum[T](v[rma.Sum]), rma.Prod: prod[T](v[rma.Prod])}
 }
 
 func locKernels[V ordered]() kernelRow {

@@ -39,6 +39,16 @@ func prod[T number](v vector) Kernel {
 	}
 }
 
+// prodComplex128 rounds each partial product. Otherwise some targets would fuse it with the sum, and
+// ranks would differ in the last bit. Those of complex64 are exact, as Go forms them in float64.
+func prodComplex128(dst, src []byte) {
+	d := Slice[complex128](dst)
+	for i, x := range Slice[complex128](src) {
+		a, b := real(d[i]), imag(d[i])
+		d[i] = complex(float64(a*real(x))-float64(b*imag(x)), float64(a*imag(x))+float64(b*real(x)))
+	}
+}
+
 func minimum[T ordered](v vector) Kernel {
 	return func(dst, src []byte) {
 		if len(src) >= vectorBytes {

@@ -2,6 +2,7 @@ package elem
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/onesided/onesided/arch"
 )
@@ -19,6 +20,11 @@ type step struct {
 // maxInlined is the longest plan that is copied into that of an enclosing struct. Longer ones are
 // shared, which bounds a plan's memory.
 const maxInlined = 8
+
+const (
+	maxScalar  = 8       // the most numbers in a step that are not worth a call to a vector loop
+	batchBytes = 8 << 10 // how much of a buffer a plan works on at a time
+)
 
 // unit returns the size of the numbers in a leaf: half its own if it is complex.
 func (k Kind) unit() int {
@@ -74,7 +80,7 @@ func (t *Type) Swap(dst, src []byte) {
 	src = src[:len(src)-len(src)%t.Size]
 	dst = dst[:len(dst):len(dst)][:len(src)]
 	if t.shape.plan == nil {
-		copy(dst, src)
+		Copy(dst, src)
 		return
 	}
 	all := t.shape.repeated(len(src))
@@ -82,22 +88,29 @@ func (t *Type) Swap(dst, src []byte) {
 		reverse(dst, src, all.unit)
 		return
 	}
-	copy(dst, src)
-	all.inner.apply(dst, all.unit)
+	// A plan passes over its values once for each step, so it takes as many as stay in the cache.
+	batch := max(batchBytes/t.Size, 1) * t.Size
+	for len(src) > 0 {
+		n := min(batch, len(src))
+		copy(dst, src[:n])
+		all.inner.apply(dst[:n], all.unit)
+		dst, src = dst[n:], src[n:]
+	}
 }
 
 // apply swaps, in place, the consecutive values of the given size in b.
 func (p plan) apply(b []byte, size int) {
-	for ; len(b) > 0; b = b[size:] {
-		for i := range p {
-			s := &p[i]
-			part := b[s.offset : s.offset+s.size]
-			switch {
-			case s.inner != nil:
+	for _, s := range p {
+		if s.inner == nil && s.size <= maxScalar*s.unit {
+			for at := s.offset; at < s.offset+s.size; at += s.unit {
+				reverseEvery(b[at:], size, s.unit)
+			}
+			continue
+		}
+		for value := range slices.Chunk(b, size) {
+			if part := value[s.offset:][:s.size]; s.inner != nil {
 				s.inner.apply(part, s.unit)
-			case s.size == s.unit:
-				reverseOne(part)
-			default:
+			} else {
 				reverse(part, part, s.unit)
 			}
 		}
@@ -115,14 +128,20 @@ func reverse(dst, src []byte, unit int) {
 	}
 }
 
-// reverseOne reverses one number of 2, 4 or 8 bytes.
-func reverseOne(b []byte) {
-	switch len(b) {
+// reverseEvery reverses the numbers of 2, 4 or 8 bytes that start at multiples of stride in b.
+func reverseEvery(b []byte, stride, unit int) {
+	switch unit {
 	case 2:
-		b[0], b[1] = b[1], b[0]
+		for i := 0; i < len(b); i += stride {
+			b[i], b[i+1] = b[i+1], b[i]
+		}
 	case 4:
-		binary.BigEndian.PutUint32(b, binary.LittleEndian.Uint32(b))
+		for i := 0; i < len(b); i += stride {
+			binary.BigEndian.PutUint32(b[i:i+4], binary.LittleEndian.Uint32(b[i:i+4]))
+		}
 	default:
-		binary.BigEndian.PutUint64(b, binary.LittleEndian.Uint64(b))
+		for i := 0; i < len(b); i += stride {
+			binary.BigEndian.PutUint64(b[i:i+8], binary.LittleEndian.Uint64(b[i:i+8]))
+		}
 	}
 }

@@ -63,6 +63,18 @@ func transfer(dst unsafe.Pointer, to *side, src unsafe.Pointer, from *side, tota
 	for total > 0 {
 		d, s := unsafe.Add(dst, to.index*to.Stride), unsafe.Add(src, from.index*from.Stride)
 		n := min(to.rest, from.rest, total)
+		if dense && n < total {
+			if runs := to.wholeRuns(min(from.rest, total)); len(runs) > 1 {
+				total -= to.advanceRuns(runs, &from.Cursor)
+				scatter(dst, runs, s, size)
+				continue
+			}
+			if runs := from.wholeRuns(min(to.rest, total)); len(runs) > 1 {
+				total -= from.advanceRuns(runs, &to.Cursor)
+				gather(d, src, runs, size)
+				continue
+			}
+		}
 		if !to.repeats(n) || !from.repeats(n) {
 			if dense {
 				moveOne(d, s, n*size)

@@ -107,3 +107,32 @@ func (c *Cursor) advanceSeries(n, count int) {
 	c.left -= (count - 1) * n
 	c.advance(n)
 }
+
+// wholeRuns returns the next runs of an indexed pattern that together have at most limit elements.
+// It returns none in the middle of a run.
+func (c *Cursor) wholeRuns(limit int) []run {
+	if c.pattern == nil || !c.pattern.indexed() || c.rest != c.pattern.runs[c.run].n {
+		return nil
+	}
+	runs := c.pattern.runs[c.run:]
+	if limit >= c.left {
+		return runs
+	}
+	n := 0
+	for runs[n].first+runs[n].n-runs[0].first <= limit {
+		n++
+	}
+	return runs[:n]
+}
+
+// advanceRuns moves c past the result of wholeRuns, and other past as many elements of its current
+// run. It returns their number.
+func (c *Cursor) advanceRuns(runs []run, other *Cursor) int {
+	last := runs[len(runs)-1]
+	before := last.first - runs[0].first
+	c.run += len(runs) - 1
+	c.index, c.rest, c.left = last.start, last.n, c.left-before
+	c.advance(last.n)
+	other.advance(before + last.n)
+	return before + last.n
+}

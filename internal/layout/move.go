@@ -1,6 +1,10 @@
 package layout
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/onesided/onesided/internal/bulk"
+)
 
 // move copies count blocks of size bytes, which are dStep bytes apart at dst and sStep at src.
 // Small blocks are moved as byte arrays, which need no alignment and no call.
@@ -24,7 +28,17 @@ func move(dst unsafe.Pointer, dStep int, src unsafe.Pointer, sStep, size, count 
 }
 
 func moveAs[B any](dst unsafe.Pointer, dStep int, src unsafe.Pointer, sStep, count int) {
-	for d, s := 0, 0; count > 0; count-- {
+	d, s := 0, 0
+	for ; count >= 4; count -= 4 {
+		to, from := unsafe.Add(dst, d), unsafe.Add(src, s)
+		*(*B)(to) = *(*B)(from)
+		*(*B)(unsafe.Add(to, dStep)) = *(*B)(unsafe.Add(from, sStep))
+		*(*B)(unsafe.Add(to, 2*dStep)) = *(*B)(unsafe.Add(from, 2*sStep))
+		*(*B)(unsafe.Add(to, 3*dStep)) = *(*B)(unsafe.Add(from, 3*sStep))
+		d += 4 * dStep
+		s += 4 * sStep
+	}
+	for ; count > 0; count-- {
 		*(*B)(unsafe.Add(dst, d)) = *(*B)(unsafe.Add(src, s))
 		d += dStep
 		s += sStep
@@ -41,5 +55,31 @@ func moveOne(dst, src unsafe.Pointer, size int) {
 }
 
 func moveBytes(dst, src unsafe.Pointer, size int) {
-	copy(unsafe.Slice((*byte)(dst), size), unsafe.Slice((*byte)(src), size))
+	bulk.Copy(unsafe.Slice((*byte)(dst), size), unsafe.Slice((*byte)(src), size))
+}
+
+// scatter copies consecutive elements of size bytes from src into the runs of dst.
+func scatter(dst unsafe.Pointer, runs []run, src unsafe.Pointer, size int) {
+	first := runs[0].first
+	for _, r := range runs {
+		d, s := unsafe.Add(dst, r.start*size), unsafe.Add(src, (r.first-first)*size)
+		if n := r.n * size; n == 8 {
+			*(*[8]byte)(d) = *(*[8]byte)(s)
+		} else {
+			moveBytes(d, s, n)
+		}
+	}
+}
+
+// gather is the reverse of scatter.
+func gather(dst, src unsafe.Pointer, runs []run, size int) {
+	first := runs[0].first
+	for _, r := range runs {
+		d, s := unsafe.Add(dst, (r.first-first)*size), unsafe.Add(src, r.start*size)
+		if n := r.n * size; n == 8 {
+			*(*[8]byte)(d) = *(*[8]byte)(s)
+		} else {
+			moveBytes(d, s, n)
+		}
+	}
 }

@@ -1,0 +1,34 @@
+// Package bulk copies long runs of bytes as fast as C's memcpy.
+package bulk
+
+import "unsafe"
+
+// From 1 MiB on, the built-in copy of amd64 writes past the caches. That is slower by half while the
+// operands fit in the last-level cache, so such copies are made in pieces.
+const (
+	least = 1 << 20
+	most  = 4 << 20
+	piece = 256 << 10
+)
+
+// Copy copies min(len(dst), len(src)) bytes, which may overlap. It is inlined, so that a short copy
+// costs one comparison more than the built-in one.
+func Copy(dst, src []byte) {
+	if len(src) < least {
+		copy(dst, src)
+	} else {
+		copyLong(dst, src)
+	}
+}
+
+func copyLong(dst, src []byte) {
+	n := min(len(dst), len(src))
+	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(dst))) - uintptr(unsafe.Pointer(unsafe.SliceData(src)))
+	if n > most || ahead < uintptr(n) { // a piece would overwrite the source of a later one
+		copy(dst, src)
+		return
+	}
+	for done := 0; done < n; done += piece {
+		copy(dst[done:n], src[done:min(done+piece, n)])
+	}
+}
