@@ -1,0 +1,103 @@
+package rma
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/onesided/onesided/internal/request"
+)
+
+// Request is an operation that may still be using its buffers. A nil *Request is complete, and is
+// what a call returns that finished at once. Any number of goroutines may wait for one Request.
+type Request request.State
+
+func (r *Request) state() *request.State { return (*request.State)(r) }
+
+// Wait returns the operation's result once it is complete. If ctx ends first, the error wraps the
+// context's, and the request stays pending.
+func (r *Request) Wait(ctx context.Context) error {
+	s := r.state()
+	if s.Finished() {
+		return s.Err()
+	}
+	if ctx == nil {
+		return errNilContext("rma.Wait")
+	}
+	if s.Driver().Spin(ctx, s.Finished); !s.Finished() {
+		select {
+		case <-s.Done():
+		case <-ctx.Done():
+			if !s.Finished() {
+				return &Error{Op: "rma.Wait", Rank: -1, Err: ctx.Err()}
+			}
+		}
+	}
+	return s.Err()
+}
+
+func errNilContext(op string) error {
+	return &Error{Op: op, Rank: -1, Err: fmt.Errorf("%w: nil context", ErrArg)}
+}
+
+// Test reports whether the operation is complete and, if so, its result. It does not wait.
+func (r *Request) Test() (bool, error) {
+	s := r.state()
+	if !s.Finished() {
+		if s.Driver().Poll(); !s.Finished() {
+			return false, nil
+		}
+	}
+	return true, s.Err()
+}
+
+// Done returns a channel that closes when the operation is complete, with no further call.
+func (r *Request) Done() <-chan struct{} { return r.state().Done() }
+
+// WaitAll waits for every request, even after one has failed, and returns the first error.
+func WaitAll(ctx context.Context, reqs ...*Request) (first error) {
+	for _, r := range reqs {
+		if err := r.Wait(ctx); first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+// WaitAny waits until one request is complete, and returns its index and result. It skips nil
+// requests, and returns -1 if all are nil or ctx ends first. Set a returned request to nil before
+// the next call. It takes at most 65,535 pending requests.
+func WaitAny(ctx context.Context, reqs ...*Request) (int, error) {
+	const op, most = "rma.WaitAny", 65535
+	index := slices.IndexFunc(reqs, func(r *Request) bool { return r != nil })
+	if index < 0 {
+		return -1, nil
+	}
+	first := reqs[index].state()
+	found := func() bool {
+		index = slices.IndexFunc(reqs, func(r *Request) bool { return r != nil && r.state().Finished() })
+		return index >= 0
+	}
+	if ctx == nil {
+		return -1, errNilContext(op)
+	}
+	if !found() {
+		first.Driver().Spin(ctx, found)
+	}
+	if !found() {
+		cases := []reflect.SelectCase{{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}}
+		for _, r := range reqs {
+			if r != nil {
+				cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(r.Done())})
+			}
+		}
+		if n := len(cases) - 1; n > most {
+			return -1, &Error{Op: op, Rank: -1, Err: fmt.Errorf("%w: %d requests; at most %d", ErrArg, n, most)}
+		}
+		if reflect.Select(cases); !found() {
+			return -1, &Error{Op: op, Rank: -1, Err: ctx.Err()}
+		}
+	}
+	return index, reqs[index].state().Err()
+}
