@@ -33,9 +33,14 @@ func (s Sysfs) Path(path ...string) string {
 // interface is.
 func (s Sysfs) RDMADevice(name string) Place {
 	if parent := s.Read("class/infiniband", name, "parent"); parent != "" {
-		return s.place(s.Path("class/net", parent, "device"))
+		return s.Interface(parent)
 	}
 	return s.place(s.Path("class/infiniband", name, "device"))
+}
+
+// Interface returns the place of a network interface.
+func (s Sysfs) Interface(name string) Place {
+	return s.place(s.Path("class/net", name, "device"))
 }
 
 // place asks the device and then its ancestors, since a virtio or USB device has no attributes of
