@@ -2,10 +2,13 @@ package main
 
 import (
 	"errors"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/onesided/onesided/ib"
 	"github.com/onesided/onesided/internal/launch"
+	"github.com/onesided/onesided/internal/locality"
 )
 
 // A binding is a value of -bind.
@@ -20,7 +23,7 @@ const (
 func (b *binding) String() string { return string(*b) }
 
 func (b *binding) Set(text string) error {
-	if *b = binding(text); *b != bindNone && *b != bindCore && *b != bindNIC {
+	if *b = binding(strings.ToLower(strings.TrimSpace(text))); *b != bindNone && *b != bindCore && *b != bindNIC {
 		return errors.New("want core, nic or none")
 	}
 	return nil
@@ -36,21 +39,35 @@ func (b *binding) cpus() ([]launch.CPUs, error) {
 		if err != nil {
 			return nil, err
 		}
-		return near(devices)
+		sets := nearVerbs(devices)
+		if len(sets) == 0 {
+			sets = nearInterfaces("/sys")
+		}
+		if len(sets) > 0 {
+			return launch.Within(sets)
+		}
 	}
 	return nil, nil
 }
 
-// near returns the allowed CPUs near each device that has an active port.
-func near(devices []ib.Device) ([]launch.CPUs, error) {
-	var sets []launch.CPUs
+// nearVerbs returns the CPUs near each device that has an active port.
+func nearVerbs(devices []ib.Device) (sets []launch.CPUs) {
 	for _, d := range devices {
 		if slices.ContainsFunc(d.Ports, func(p ib.Port) bool { return p.State == ib.PortActive }) {
 			sets = append(sets, d.Cores)
 		}
 	}
-	if len(sets) == 0 {
-		return nil, errors.New("this machine has no InfiniBand or RoCE device with an active port; use -bind core or none")
+	return sets
+}
+
+// nearInterfaces returns the CPUs near each network interface that is up and has hardware.
+func nearInterfaces(sys locality.Sysfs) (sets []launch.CPUs) {
+	entries, _ := os.ReadDir(sys.Path("class/net")) // with no sysfs, every CPU counts as near
+	for _, entry := range entries {
+		_, virtual := os.Stat(sys.Path("class/net", entry.Name(), "device"))
+		if virtual == nil && sys.Read("class/net", entry.Name(), "operstate") == "up" {
+			sets = append(sets, sys.Interface(entry.Name()).Cores)
+		}
 	}
-	return launch.Within(sets)
+	return sets
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -21,14 +22,43 @@ const launcher = -1
 
 // A sink is standard output or standard error, shared by all ranks.
 type sink struct {
-	mu      *sync.Mutex // shared by both sinks, which may be one file
-	w       io.Writer
-	midLine bool // the last write did not end its line
-	writer  int  // the rank that made it
-	err     error
+	*cursor
+	mu  *sync.Mutex // shared by both sinks, which may be one writer
+	w   io.Writer
+	err error
 }
 
-// write forwards text. A line that another rank left open is ended first.
+// A cursor is where the last write left a file.
+type cursor struct {
+	midLine bool // it did not end its line
+	rank    int
+	through *sink
+}
+
+// newSinks returns the two sinks of a job.
+func newSinks(stdout, stderr io.Writer) (*sink, *sink) {
+	out := &sink{cursor: new(cursor), mu: new(sync.Mutex), w: stdout}
+	errs := &sink{cursor: new(cursor), mu: out.mu, w: stderr}
+	if sameFile(stdout, stderr) {
+		errs.cursor = out.cursor
+	}
+	return out, errs
+}
+
+// sameFile reports whether a and b lead to one place, as on a terminal or after 2>&1.
+func sameFile(a, b io.Writer) bool {
+	var infos [2]os.FileInfo
+	for i, w := range []io.Writer{a, b} {
+		f, ok := w.(*os.File)
+		if !ok {
+			return reflect.ValueOf(a).Kind() == reflect.Pointer && a == b
+		}
+		infos[i], _ = f.Stat() // nil is the same as nothing
+	}
+	return os.SameFile(infos[0], infos[1])
+}
+
+// write forwards text. A line that another stream left open is ended first.
 // After an error the text is dropped, so that no rank blocks.
 func (s *sink) write(rank int, text []byte) {
 	s.mu.Lock()
@@ -36,10 +66,10 @@ func (s *sink) write(rank int, text []byte) {
 	if s.w == nil || s.err != nil || len(text) == 0 {
 		return
 	}
-	if s.midLine && s.writer != rank {
+	if s.midLine && (s.rank != rank || s.through != s) {
 		text = append([]byte{'\n'}, text...)
 	}
-	s.midLine, s.writer = text[len(text)-1] != '\n', rank
+	*s.cursor = cursor{text[len(text)-1] != '\n', rank, s}
 	_, s.err = s.w.Write(text)
 }
 

@@ -36,13 +36,9 @@ type supervisor struct {
 }
 
 func newSupervisor(j *Job, size int) *supervisor {
-	mu := new(sync.Mutex)
-	return &supervisor{
-		job:     j,
-		endings: make(chan ending, size),
-		stdout:  &sink{mu: mu, w: j.Stdout},
-		stderr:  &sink{mu: mu, w: j.Stderr},
-	}
+	s := &supervisor{job: j, endings: make(chan ending, size)}
+	s.stdout, s.stderr = newSinks(j.Stdout, j.Stderr)
+	return s
 }
 
 // abort is the PMI server's callback.

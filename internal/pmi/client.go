@@ -15,11 +15,11 @@ const lastWord = 2 * time.Second
 
 // A Client is a rank's end of the connection. Only Abort and Close may run beside another call.
 type Client struct {
-	conn        net.Conn
-	in          *bufio.Reader
-	store       string // the name of the job's key-value store
-	valueLimit  int
-	tellMissing bool
+	conn       net.Conn
+	in         *bufio.Reader
+	store      string // the name of the job's key-value store
+	valueLimit int
+	canGiveUp  bool
 }
 
 // GoneError is the error of a barrier that a rank left the job without entering.
@@ -68,7 +68,7 @@ func (c *Client) Init() error {
 	if err != nil {
 		return err
 	}
-	c.tellMissing = m["missing"] == "1"
+	c.canGiveUp = m["give_up"] == "1"
 	if m, err = c.call("maxes", "cmd=get_maxes"); err != nil {
 		return err
 	}
@@ -107,29 +107,17 @@ func (c *Client) Get(key string) (string, error) {
 // error is a [*GoneError] or a [*MissingError].
 func (c *Client) Barrier() error {
 	m, err := c.call("barrier_out", "cmd=barrier_in")
+	if c.canGiveUp && errors.Is(err, os.ErrDeadlineExceeded) && c.conn.SetDeadline(time.Now().Add(lastWord)) == nil {
+		m, err = c.call("barrier_out", "cmd=barrier_give_up")
+	}
 	if rank, bad := m.number("gone"); bad == nil {
 		return &GoneError{rank}
 	}
-	if c.tellMissing && errors.Is(err, os.ErrDeadlineExceeded) {
-		if missing := c.missing(); missing != nil {
-			return missing
-		}
+	if rank, bad := m.number("missing"); bad == nil {
+		count, _ := m.number("count")
+		return &MissingError{rank, count}
 	}
 	return err
-}
-
-// missing asks who is not in the barrier. It returns nil if that cannot be learnt.
-func (c *Client) missing() *MissingError {
-	if c.conn.SetDeadline(time.Now().Add(lastWord)) != nil {
-		return nil
-	}
-	m, err := c.call("missing", "cmd=get_missing")
-	rank, badRank := m.number("rank")
-	count, badCount := m.number("count")
-	if errors.Join(err, badRank, badCount) != nil {
-		return nil
-	}
-	return &MissingError{rank, count}
 }
 
 // Finalize tells the launcher that this rank ends in good order.

@@ -1,6 +1,7 @@
 package pmi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ type Server struct {
 	mu      sync.Mutex
 	store   map[string]string
 	waiting map[int]io.Writer // the ranks in the barrier
-	gone    int               // the first rank whose connection ended, or -1
+	refusal string            // once no barrier can complete, the words that say why
 }
 
 // NewServer returns a server for size ranks. Serve calls abort when a rank asks to end the job.
@@ -28,7 +29,6 @@ func NewServer(size int, abort func(rank, code int)) *Server {
 		// MPICH programs read this key to learn that all ranks share a machine.
 		store:   map[string]string{"PMI_process_mapping": fmt.Sprintf("(vector,(0,1,%d))", size)},
 		waiting: map[int]io.Writer{},
-		gone:    -1,
 	}
 }
 
@@ -50,6 +50,8 @@ func (s *Server) Serve(conn io.ReadWriter, rank, app int) error {
 		switch m["cmd"] {
 		case "barrier_in":
 			s.enter(rank, conn)
+		case "barrier_give_up":
+			s.giveUp(rank)
 		case "abort":
 			code, err := m.number("exitcode")
 			if err != nil {
@@ -78,7 +80,7 @@ func (s *Server) answer(m message, app int) (string, error) {
 		if m["pmi_version"] != "1" {
 			return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=-1", nil
 		}
-		return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0 missing=1", nil
+		return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0 give_up=1", nil
 	case "get_maxes":
 		return fmt.Sprintf("cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", maxName, maxKey, maxValue), nil
 	case "get_appnum":
@@ -98,12 +100,6 @@ func (s *Server) answer(m message, app int) (string, error) {
 			return "cmd=get_result rc=0 msg=success value=" + value, nil
 		}
 		return "cmd=get_result rc=-1 msg=key_not_found value=unknown", nil
-	case "get_missing":
-		first := 0
-		for s.waiting[first] != nil {
-			first++
-		}
-		return fmt.Sprintf("cmd=missing rc=0 rank=%d count=%d", first, s.size-len(s.waiting)), nil
 	case "finalize":
 		return "cmd=finalize_ack rc=0", nil
 	}
@@ -118,8 +114,20 @@ func (s *Server) enter(rank int, conn io.Writer) {
 
 func (s *Server) leave(rank int) {
 	s.mu.Lock()
-	if s.gone < 0 {
-		s.gone = rank
+	s.refusal = cmp.Or(s.refusal, fmt.Sprintf("gone=%d", rank))
+	s.unlockAndRelease()
+}
+
+// giveUp fails the barrier for all ranks, so that they blame the same one, and not the first to
+// lose patience. If the barrier has just completed, its answer is already on the way.
+func (s *Server) giveUp(rank int) {
+	s.mu.Lock()
+	if s.waiting[rank] != nil {
+		first := 0
+		for s.waiting[first] != nil {
+			first++
+		}
+		s.refusal = fmt.Sprintf("missing=%d count=%d", first, s.size-len(s.waiting))
 	}
 	s.unlockAndRelease()
 }
@@ -127,11 +135,11 @@ func (s *Server) leave(rank int) {
 // unlockAndRelease answers the ranks in the barrier if it is complete, or never can be.
 func (s *Server) unlockAndRelease() {
 	answer := "cmd=barrier_out rc=0"
-	if s.gone >= 0 {
-		answer = fmt.Sprintf("cmd=barrier_out rc=1 gone=%d", s.gone)
+	if s.refusal != "" {
+		answer = "cmd=barrier_out rc=1 " + s.refusal
 	}
 	var released map[int]io.Writer
-	if s.gone >= 0 || len(s.waiting) == s.size {
+	if s.refusal != "" || len(s.waiting) == s.size {
 		released, s.waiting = s.waiting, map[int]io.Writer{}
 	}
 	s.mu.Unlock()

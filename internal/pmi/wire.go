@@ -4,8 +4,9 @@
 // store, whose entries become visible to other ranks at the next barrier.
 //
 // [Server] adds two things, which other clients may ignore. A barrier that can no longer complete
-// answers "rc=1 gone=RANK". A rank that is tired of waiting in a barrier may send "cmd=get_missing"
-// to learn who is not there; "missing=1" in the answer to init announces that command.
+// answers "rc=1 gone=RANK". A rank that is tired of waiting in a barrier may send
+// "cmd=barrier_give_up", and the barrier then answers "rc=1 missing=RANK count=N" on all ranks;
+// "give_up=1" in the answer to init announces that command.
 package pmi
 
 import (
