@@ -1,0 +1,153 @@
+//go:build ib
+
+package ib
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/onesided/onesided/ib/internal/verbs"
+	"github.com/onesided/onesided/internal/host"
+)
+
+// inbox is the completion queue of all receive queues.
+type inbox struct {
+	delivering sync.Mutex // held across each call of the Receiver
+	arrived    [verbs.Batch]verbs.Completion
+
+	mu      sync.Mutex
+	queue   *verbs.Queue
+	rescued []verbs.Completion // older than all that the queue holds
+
+	attendants atomic.Int32
+	insisting  atomic.Int32 // senders that wait for credits, and so cannot poll
+	parked     atomic.Bool  // the background goroutine waits for a kick, not for the device
+	kick       chan struct{}
+}
+
+func (in *inbox) detach() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.queue, in.rescued = nil, nil
+}
+
+// rescue empties the device's queue into Go's memory.
+func (in *inbox) rescue() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for batch := new([verbs.Batch]verbs.Completion); in.queue != nil; {
+		polled := in.queue.Poll(batch)
+		in.rescued = append(in.rescued, polled...)
+		if len(polled) < verbs.Batch {
+			return
+		}
+	}
+}
+
+// next returns the oldest completions. All the rescued ones come at once.
+func (in *inbox) next() (batch []verbs.Completion) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if batch, in.rescued = in.rescued, nil; len(batch) == 0 && in.queue != nil {
+		batch = in.queue.Poll(&in.arrived)
+	}
+	return batch
+}
+
+// deliver handles one batch, and reports whether there was any. The caller holds inbox.delivering.
+func (e *endpoint) deliver() bool {
+	if e.closing.Load() {
+		return false
+	}
+	batch := e.inbox.next()
+	for _, c := range batch {
+		if l := &e.links[c.ID]; c.Status != verbs.OK {
+			l.failed(c.Status)
+		} else {
+			l.mail.arrive(int(c.Len))
+		}
+	}
+	return len(batch) > 0
+}
+
+func (e *endpoint) Poll() bool {
+	if !isClosed(e.started) || !e.inbox.delivering.TryLock() {
+		return false
+	}
+	defer e.inbox.delivering.Unlock()
+	return e.deliver()
+}
+
+func (e *endpoint) Attend(on bool) {
+	if on {
+		e.inbox.attendants.Add(1)
+		return
+	}
+	e.inbox.attendants.Add(-1)
+	e.inbox.rouse()
+}
+
+// Expect has nothing to do: every message wakes the background goroutine, unless somebody attends.
+func (e *endpoint) Expect(bool) {}
+
+func (in *inbox) attended() bool { return in.attendants.Load() > 0 && in.insisting.Load() == 0 }
+
+func (in *inbox) rouse() {
+	if in.parked.Load() {
+		nudge(in.kick)
+	}
+}
+
+// receive is the background goroutine. It sleeps on the completion channel, and leaves the queue
+// unarmed while another goroutine polls.
+func (e *endpoint) receive() {
+	in := &e.inbox
+	for {
+		for in.parked.Store(true); in.attended(); {
+			select {
+			case <-in.kick:
+			case <-e.stop:
+				return
+			}
+		}
+		in.parked.Store(false)
+		in.queue.Arm()
+		if !e.serve() && !in.queue.Wait() {
+			return
+		}
+		for last := host.Now(); !in.attended(); {
+			if e.serve() {
+				last = host.Now()
+			} else if e.cfg.Crowded || host.Now()-last > spinTime {
+				break
+			}
+		}
+	}
+}
+
+func (e *endpoint) serve() bool {
+	e.inbox.delivering.Lock()
+	found := e.deliver()
+	e.inbox.delivering.Unlock()
+	if found {
+		runtime.Gosched() // the goroutines that Deliver woke are queued on this P
+	}
+	return found
+}
+
+// report tells the layer above of a severed link, after the messages that were rescued from it.
+func (e *endpoint) report(l *link) {
+	select {
+	case <-e.started:
+	case <-e.stop:
+		return
+	}
+	e.inbox.delivering.Lock()
+	defer e.inbox.delivering.Unlock()
+	e.deliver()
+	l.mail.deaf = true
+	if !e.closing.Load() {
+		e.cfg.Receiver.Lost(l.rank, l.cause)
+	}
+}
