@@ -22,3 +22,8 @@ func townOpener() transport.Opener {
 
 func TestContract(t *testing.T)     { transporttest.Run(t, open) }
 func TestContractTown(t *testing.T) { transporttest.Run(t, townOpener()) }
+func TestProcesses(t *testing.T)    { transporttest.RunProcesses(t, open) }
+
+func TestNoAllocation(t *testing.T) { transporttest.NoAllocation(t, open) }
+
+func BenchmarkProcesses(b *testing.B) { transporttest.Benchmark(b, open) }

@@ -60,6 +60,10 @@ func newTransport(cfg transport.Config) *Transport {
 	return &Transport{cfg: cfg, peers: make([]*peer, len(cfg.Arch)), done: make(chan struct{})}
 }
 
+// SetCrowded sets Config.Crowded, which ranks learn together with each other's cards. It must come
+// before Start.
+func (t *Transport) SetCrowded(crowded bool) { t.cfg.Crowded = crowded }
+
 // Start implements transport.Transport. A rank always reaches itself.
 func (t *Transport) Start(cards [][]byte) error {
 	for rank, card := range cards {

@@ -43,7 +43,8 @@ func (s *stream) Write(b []byte) (int, error) {
 type cipher struct {
 	conn      *tls.Conn
 	socket    socket
-	allowance int // bytes that may still be fetched; guarded by the poller's lock
+	allowance int  // bytes that may still be fetched; guarded by the poller's lock
+	drained   bool // conn holds no whole record; guarded likewise
 
 	mu      sync.Mutex // a reader writes too, to send an alert
 	records []byte     // nil outside seal
@@ -84,8 +85,12 @@ func (c *cipher) collect(record []byte) (int, error) {
 
 // open decrypts into b. It returns 0 and no error once no whole record is at hand.
 func (c *cipher) open(b []byte) (int, error) {
+	// crypto/tls allocates for every read that reaches the socket, so idle polls stay out of it.
+	if c.drained && (c.allowance <= 0 || c.socket.idle()) {
+		return 0, nil
+	}
 	n, err := c.conn.Read(b)
-	if n > 0 || errors.Is(err, unix.EAGAIN) {
+	if c.drained = n == 0; n > 0 || errors.Is(err, unix.EAGAIN) {
 		return n, nil // any other error comes again
 	}
 	return 0, err

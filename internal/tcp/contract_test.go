@@ -14,3 +14,11 @@ func openTLS(cfg transport.Config) (transport.Transport, error) {
 
 func TestContract(t *testing.T)    { transporttest.Run(t, Open) }
 func TestContractTLS(t *testing.T) { transporttest.Run(t, openTLS) }
+
+func TestProcesses(t *testing.T)    { transporttest.RunProcesses(t, Open) }
+func TestProcessesTLS(t *testing.T) { transporttest.RunProcesses(t, openTLS) }
+
+func TestNoAllocation(t *testing.T) { transporttest.NoAllocation(t, Open) }
+
+func BenchmarkPlain(b *testing.B) { transporttest.Benchmark(b, Open) }
+func BenchmarkTLS(b *testing.B)   { transporttest.Benchmark(b, openTLS) }

@@ -9,8 +9,9 @@
 //   - A card lists at most 8 addresses, IPv4 first, and no link-local one. Each has a listener. A
 //     dialer gives one a head start of 25 ms before it also tries the next.
 //   - An idle connection costs a descriptor and under 2 KiB, and no goroutine. TLS adds the buffers
-//     of crypto/tls, and two copies of each payload. A connection holds at most one message that is
-//     partly sent and one that is partly received, and a thread while its socket is full.
+//     of crypto/tls, two copies of each payload, and a few small allocations a message. A
+//     connection holds at most one message that is partly sent and one that is partly received,
+//     and a thread while its socket is full.
 //   - Send without Wait reports false while the connection is being made, or is busy with another
 //     message.
 //   - Silence is noticed after 1 to 1.25 times Config.Timeout. A Timeout of 0 still leaves the

@@ -84,7 +84,7 @@ func choose(all []hostAddress, iface string) ([]netip.Addr, error) {
 	var ips []netip.Addr
 	var known []string
 	for _, a := range all {
-		if iface == "" && !a.ip.IsLoopback() || iface == a.iface || notSubnet == nil && subnet.Contains(a.ip) {
+		if iface == "" && !a.ip.IsLoopback() || strings.EqualFold(iface, a.iface) || notSubnet == nil && subnet.Contains(a.ip) {
 			ips = append(ips, a.ip)
 		}
 		known = append(known, a.iface+" "+a.ip.String())

@@ -76,6 +76,14 @@ func (s socket) receive(b []byte) (int, error) {
 	return moved("recv", n, errno)
 }
 
+// idle reports whether receive would move nothing, and not fail.
+func (s socket) idle() bool {
+	fd := unix.PollFd{Fd: int32(s), Events: unix.POLLIN}
+	var now unix.Timespec
+	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fd)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return n == 0
+}
+
 // send writes from b, which is not empty.
 func (s socket) send(b []byte) (int, error) {
 	if debug.Race {

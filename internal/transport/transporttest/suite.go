@@ -1,7 +1,7 @@
 // Package transporttest checks a transport against the contract of package transport.
 //
-// [Run] needs only an Opener. [RunProcesses] and [Benchmark] put a peer in a process of its own, and
-// need [Main]. The rest is for a transport's own tests.
+// [Run] keeps all ranks in the process of the test. [RunProcesses] and [Benchmark] give each a
+// process of its own. The rest is for a transport's own tests.
 package transporttest
 
 import (
