@@ -1,0 +1,140 @@
+package contend
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/onesided/onesided/window"
+)
+
+const (
+	// block is how many locks a fast loop takes between looks at the clock, as the C peer's does.
+	block = 16
+
+	// slowLock is the time per lock from which two clock readings for each cost too little to matter.
+	slowLock = 4 * time.Microsecond
+)
+
+// A guarded is a counter and the lock that guards it.
+type guarded struct {
+	lock       Locker
+	home, disp int
+}
+
+// A worker is one goroutine's loop and its tally.
+type worker struct {
+	Config
+	counters *window.Window[int64]
+	targets  []guarded
+	start    time.Time
+
+	random rand.PCG
+	value  [1]int64
+	locks  int64
+	worst  time.Duration
+	waits  histogram
+}
+
+func (w *worker) now() time.Duration { return time.Since(w.start) }
+
+// run takes locks in blocks until the time is up. It times the first wait of each block, which
+// stands for all of them; after a slow block it times every wait.
+func (w *worker) run(ctx context.Context) error {
+	slow := true
+	for began := time.Duration(0); began < w.Duration; {
+		take := w.sampledBlock
+		if slow || w.Hold > 0 || w.Think > 0 {
+			take = w.timedBlock
+		}
+		ended, err := take(ctx, began)
+		if err != nil {
+			return err
+		}
+		slow, began = ended-began >= block*slowLock, ended
+	}
+	return nil
+}
+
+func (w *worker) sampledBlock(ctx context.Context, began time.Duration) (ended time.Duration, err error) {
+	var granted time.Duration
+	for i := range block {
+		g := w.pick()
+		if err := g.lock.Lock(ctx); err != nil {
+			return 0, err
+		}
+		if i == 0 {
+			granted = w.now()
+		}
+		if err := w.increment(g); err != nil {
+			return 0, errors.Join(err, g.lock.Unlock())
+		}
+		if err := g.lock.Unlock(); err != nil {
+			return 0, err
+		}
+	}
+	ended = w.now()
+	w.locks += block
+	w.waits.add(granted-began, block)
+	w.worst = max(w.worst, granted-began, ended-granted) // the rest of the block bounds the untimed waits
+	return ended, nil
+}
+
+func (w *worker) timedBlock(ctx context.Context, _ time.Duration) (ended time.Duration, err error) {
+	asked := w.now()
+	for range block {
+		g := w.pick()
+		if err := g.lock.Lock(ctx); err != nil {
+			return 0, err
+		}
+		granted := w.now()
+		err := w.increment(g)
+		w.compute(w.Hold)
+		if err := errors.Join(err, g.lock.Unlock()); err != nil {
+			return 0, err
+		}
+		w.locks++
+		w.waits.add(granted-asked, 1)
+		w.worst = max(w.worst, granted-asked)
+		w.compute(w.Think)
+		if asked = w.now(); asked >= w.Duration {
+			break
+		}
+	}
+	return asked, nil
+}
+
+func (w *worker) pick() *guarded {
+	if len(w.targets) == 1 {
+		return &w.targets[0]
+	}
+	return w.pickAtRandom()
+}
+
+func (w *worker) pickAtRandom() *guarded {
+	return &w.targets[w.random.Uint64()>>32*uint64(len(w.targets))>>32]
+}
+
+// increment is the critical section. It loses updates unless the lock excludes.
+func (w *worker) increment(g *guarded) error {
+	if err := w.counters.Get(w.value[:], g.home, g.disp); err != nil {
+		return err
+	}
+	if err := w.counters.Flush(g.home); err != nil {
+		return err
+	}
+	w.value[0]++
+	if err := w.counters.Put(w.value[:], g.home, g.disp); err != nil {
+		return err
+	}
+	return w.counters.Flush(g.home)
+}
+
+// compute keeps the CPU busy for d.
+func (w *worker) compute(d time.Duration) {
+	if d > 0 {
+		for end := w.now() + d; w.now() < end; {
+		}
+	}
+}

@@ -1,0 +1,121 @@
+// Command scale measures what a job costs as it grows, waits, or is observed. Run it with -help for
+// its flags.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/onesided/onesided/bench/internal/harness"
+	"github.com/onesided/onesided/bench/internal/result"
+	"github.com/onesided/onesided/comm"
+)
+
+const about = `
+Starts jobs on this machine, and prints Go benchmark lines. The parts are:
+  ranks    starting and ending a job, a barrier, making a window, and the most that any rank holds
+  mutexes  making many mutexes on 4 ranks: time, and the growth in resident memory of all ranks
+  idle     the CPU use of a rank that waits for a mutex, a message or a barrier
+  observe  a put and a flush with RMA_STATS off and on`
+
+func main() { harness.Main("scale", run) }
+
+type options struct {
+	harness.Placement
+	parts       []string
+	ranks       []int
+	mutexes     int
+	batch, wait time.Duration
+}
+
+func parse(args []string, help io.Writer) (*options, error) {
+	o := new(options)
+	fs := flag.NewFlagSet("scale", flag.ContinueOnError)
+	harness.Var(fs, &o.parts, "parts", "ranks,mutexes,idle,observe", harness.List(harness.OneOf("ranks", "mutexes", "idle", "observe")), "`parts` to run")
+	harness.Var(fs, &o.ranks, "ranks", "16,64,256", harness.List(harness.Count(harness.MaxRanks)), "`counts` of ranks for the part ranks")
+	harness.Var(fs, &o.mutexes, "mutexes", "100000", harness.Count(100_000_000), "`number` of mutexes in all")
+	harness.Var(fs, &o.batch, "time", "200ms", harness.Duration(time.Microsecond), "least `time` for a timed batch")
+	harness.Var(fs, &o.wait, "wait", "2s", harness.Duration(time.Millisecond), "`time` for which idle ranks wait")
+	o.Flags(fs)
+	return o, harness.Parse(fs, args, about, help)
+}
+
+func run(ctx context.Context, args []string, stdout, _ io.Writer) error {
+	o, err := parse(args, stdout)
+	if err != nil {
+		return err
+	}
+	if harness.IsRank() {
+		part, err := harness.Part()
+		if err == nil {
+			o.Main(func(world *comm.Comm) error { return o.inJob(ctx, world, part, stdout) })
+		}
+		return err
+	}
+	for _, part := range o.parts {
+		for _, s := range o.steps(part) {
+			job := harness.Job{Placement: o.Placement, Ranks: s.ranks, Args: args, Env: s.env}.ForPart(s.part)
+			start := time.Now()
+			text, err := job.Output(ctx)
+			if err != nil {
+				return fmt.Errorf("%s: %w", part, err)
+			}
+			if s.part == empty {
+				text = result.Timed(fmt.Sprint("StartAndEnd/ranks=", s.ranks), 1, time.Since(start)).String() + "\n"
+			}
+			if _, err := io.WriteString(stdout, text); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// A step is one job.
+type step struct {
+	part  string
+	ranks int
+	env   []string
+}
+
+// empty is the part of a job that is timed from outside.
+const empty = "empty"
+
+func (o *options) steps(part string) (steps []step) {
+	switch part {
+	case "ranks":
+		for _, n := range o.ranks {
+			steps = append(steps, step{part: empty, ranks: n}, step{part: part, ranks: n})
+		}
+		return steps
+	case "observe":
+		return []step{{part, 2, []string{"RMA_STATS=0"}}, {part, 2, []string{"RMA_STATS=1"}}}
+	}
+	return []step{{part: part, ranks: 4}}
+}
+
+// inJob is one rank's work. Rank 0 reports.
+func (o *options) inJob(ctx context.Context, world *comm.Comm, part string, out io.Writer) (err error) {
+	var lines []result.Line
+	switch part {
+	case empty:
+		err = world.Barrier()
+	case "ranks":
+		lines, err = growth(world, o.batch)
+	case "mutexes":
+		lines, err = manyMutexes(ctx, world, o.mutexes)
+	case "idle":
+		lines, err = idle(ctx, world, o.wait)
+	case "observe":
+		lines, err = observed(world, o.batch)
+	default:
+		err = fmt.Errorf("there is no part %q", part)
+	}
+	for i := 0; err == nil && world.Rank() == 0 && i < len(lines); i++ {
+		_, err = fmt.Fprintln(out, lines[i])
+	}
+	return err
+}

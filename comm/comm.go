@@ -1,0 +1,119 @@
+package comm
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/onesided/onesided/arch"
+	"github.com/onesided/onesided/internal/group"
+)
+
+// Comm is a communicator: an ordered group of ranks, with messages and collectives of its own. Any
+// call may come from any goroutine.
+type Comm group.Group
+
+func (c *Comm) group() *group.Group { return (*group.Group)(c) }
+
+func (c *Comm) has(rank int) bool { return rank >= 0 && rank < c.Size() }
+
+// Rank returns the caller's rank, from 0; -1 for a nil communicator.
+func (c *Comm) Rank() int {
+	if c.Size() == 0 {
+		return -1
+	}
+	return c.group().Rank
+}
+
+// Size returns the number of ranks, failed ones included; 0 for a nil communicator.
+func (c *Comm) Size() int { return c.group().Size() }
+
+// Arch returns how a rank represents data, or 0 if there is no such rank.
+func (c *Comm) Arch(rank int) arch.Descriptor {
+	if !c.has(rank) {
+		return 0
+	}
+	return c.group().Node.Arch(c.group().World(rank))
+}
+
+// Transport returns what reaches a rank: "shm", "tcp" or "ib"; "" if there is no such rank. For the
+// caller's own rank it is the forced transport, or else "shm".
+func (c *Comm) Transport(rank int) string {
+	if !c.has(rank) {
+		return ""
+	}
+	return c.group().Link(rank)
+}
+
+// Translate returns the number in to of a rank of c, if it is in both. ProcNull stays ProcNull.
+// Both communicators must be the caller's.
+func (c *Comm) Translate(rank int, to *Comm) (int, bool) {
+	if c.Size() == 0 || to.Size() == 0 || c.group().Node != to.group().Node {
+		return -1, false
+	}
+	if rank == ProcNull {
+		return ProcNull, true
+	}
+	if c.has(rank) {
+		if there, ok := to.group().RankOf(c.group().World(rank)); ok {
+			return there, true
+		}
+	}
+	return -1, false
+}
+
+// Dup is collective, and returns a communicator of the same ranks. Its messages, collectives and
+// revocation are its own.
+func (c *Comm) Dup() (*Comm, error) {
+	call := c.group().Begin("comm.Dup", -1)
+	g, err := c.group().Dup()
+	return (*Comm)(g), call.End(0, err)
+}
+
+// Self returns the communicator of the caller alone. It need not be closed.
+func (c *Comm) Self() *Comm { return (*Comm)(c.group().Self()) }
+
+// Split is collective, and returns the communicator of the ranks that gave this color, ordered by
+// key and then by their rank in c. A negative color gives a nil communicator.
+func (c *Comm) Split(color, key int) (*Comm, error) {
+	call := c.group().Begin("comm.Split", -1)
+	g, err := c.group().Split(color, key)
+	return (*Comm)(g), call.End(0, err)
+}
+
+// SplitShared is collective, and returns the communicator of the ranks that share memory with the
+// caller. When another transport is forced, each rank is alone.
+func (c *Comm) SplitShared() (*Comm, error) {
+	call := c.group().Begin("comm.SplitShared", -1)
+	g, err := c.group().SplitShared()
+	return (*Comm)(g), call.End(0, err)
+}
+
+// Barrier returns once every rank has called it. What a rank did before its call happens before any
+// rank's return. It completes no operation on a window.
+func (c *Comm) Barrier() error {
+	call := c.group().Begin("comm.Barrier", -1)
+	return call.End(0, c.group().Barrier())
+}
+
+// Abort ends the whole job with a status, whichever communicator c is. It returns only under [Local].
+func (c *Comm) Abort(code int) {
+	if c.Size() == 0 {
+		os.Exit(code)
+	}
+	c.group().Node.Abort(code)
+}
+
+// Close ends the use of c: its pending and later calls return rma.ErrClosed. Every rank must call it.
+//
+// Closing the world waits for every live rank to do so, and then frees all that this rank holds,
+// its other communicators, windows and mutexes included. Closing any other communicator does not
+// wait, and leaves what was made from it usable.
+func (c *Comm) Close() error {
+	g := c.group()
+	call := g.Begin("comm.Close", -1)
+	err := call.End(0, g.Close())
+	if g.IsWorld() && g.Node.Closed() {
+		return cmp.Or(err, group.Named("comm.Close", -1, g.Finish()))
+	}
+	return err
+}

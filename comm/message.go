@@ -1,0 +1,128 @@
+package comm
+
+import (
+	"math"
+
+	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/rma"
+)
+
+// Special ranks and tags. An ordinary tag is from 0 to math.MaxInt32, and rank -1 is rma.ErrRank.
+const (
+	AnySource = math.MinInt32     // receives from whichever rank sends first
+	ProcNull  = math.MinInt32 + 1 // a peer with which every call succeeds and does nothing
+	AnyTag    = math.MinInt32     // receives a message with any tag
+)
+
+// Status describes a message. That from ProcNull has the tag AnyTag and no elements.
+type Status struct {
+	Source, Tag int
+	Count       int // the elements that were stored; for a probe, those in the message
+}
+
+// Send sends data to a rank, and returns once data is the caller's again. That may be before the
+// message is received, or not until then.
+func Send[T any](c *Comm, data []T, to, tag int) error {
+	call := c.group().Begin("comm.Send", to)
+	d, err := group.DataOf(c.group(), data)
+	if err == nil {
+		err = c.group().SendMessage(d, to, tag)
+	}
+	return call.End(len(d.Bytes), err)
+}
+
+// Recv waits for the oldest message that matches from and tag, and stores it at the start of buf.
+// One that is too long fills buf and is rma.ErrTruncated; one of another type is rma.ErrMismatch.
+// Either is used up.
+func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
+	call := c.group().Begin("comm.Recv", from)
+	d, err := group.DataOf(c.group(), buf)
+	if err != nil {
+		return Status{}, call.End(0, err)
+	}
+	status, err := c.group().Receive(d, from, tag)
+	return Status(status), call.End(status.Count*d.Type.Size, err)
+}
+
+// Isend is [Send] that does not wait for the receiver. data is the library's until the request is
+// complete, which needs no further call. The request is nil if it is complete already.
+func Isend[T any](c *Comm, data []T, to, tag int) (*rma.Request, error) {
+	call := c.group().Begin("comm.Isend", to)
+	d, err := group.DataOf(c.group(), data)
+	if err != nil {
+		return nil, call.End(0, err)
+	}
+	req, err := c.group().StartMessage(d, to, tag)
+	return (*rma.Request)(req), call.End(len(d.Bytes), err)
+}
+
+// Receive is a receive that may be pending.
+type Receive struct {
+	*rma.Request
+	pending group.Pending
+}
+
+// Irecv is [Recv] that does not wait. buf is the library's until the request is complete. Whatever
+// is wrong with the message or its sender is the request's error.
+func Irecv[T any](c *Comm, buf []T, from, tag int) (*Receive, error) {
+	call := c.group().Begin("comm.Irecv", from)
+	d, err := group.DataOf(c.group(), buf)
+	if err != nil {
+		return nil, call.End(0, err)
+	}
+	r := new(Receive)
+	req, err := c.group().StartReceive(&r.pending, d, from, tag)
+	if err != nil {
+		return nil, call.End(0, err)
+	}
+	r.Request = (*rma.Request)(req)
+	return r, call.End(len(d.Bytes), nil)
+}
+
+// Status describes the message of a complete receive. That of a pending or cancelled one is
+// AnySource, AnyTag and 0.
+func (r *Receive) Status() Status {
+	if r == nil {
+		return Status(group.NoStatus)
+	}
+	return Status(r.pending.Status())
+}
+
+// Cancel withdraws the receive, and reports whether that was in time. If so, the request completes
+// with no error and no message. If not, it completes as it would have.
+func (r *Receive) Cancel() bool { return r != nil && r.pending.Cancel() }
+
+// Sendrecv sends and receives at once, so that ranks can pass data round a ring with no deadlock.
+// data and buf may be the same slice, and must not overlap otherwise.
+func Sendrecv[T any](c *Comm, data []T, to, sendTag int, buf []T, from, recvTag int) (Status, error) {
+	call := c.group().Begin("comm.Sendrecv", from)
+	out, err := group.DataOf(c.group(), data)
+	if err != nil {
+		return Status{}, call.End(0, err)
+	}
+	status, err := c.group().Exchange(out, to, sendTag, group.Data{Bytes: elem.Bytes(buf), Type: out.Type}, from, recvTag)
+	return Status(status), call.End(len(out.Bytes)+status.Count*out.Type.Size, err)
+}
+
+// Probe waits for a message that [Recv] would get, and describes it in elements of T. The message
+// stays, so another goroutine may take it first.
+func Probe[T any](c *Comm, from, tag int) (Status, error) {
+	status, _, err := probe[T](c, "comm.Probe", from, tag, true)
+	return status, err
+}
+
+// Iprobe is [Probe] that does not wait. It reports whether there is such a message.
+func Iprobe[T any](c *Comm, from, tag int) (Status, bool, error) {
+	return probe[T](c, "comm.Iprobe", from, tag, false)
+}
+
+func probe[T any](c *Comm, op string, from, tag int, wait bool) (Status, bool, error) {
+	call := c.group().Begin(op, from)
+	d, err := group.DataOf[T](c.group(), nil)
+	if err != nil {
+		return Status{}, false, call.End(0, err)
+	}
+	status, found, err := c.group().Probe(d.Type, from, tag, wait)
+	return Status(status), found, call.End(0, err)
+}

@@ -1,0 +1,77 @@
+package comm
+
+import (
+	"fmt"
+
+	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/rma"
+)
+
+func operands[T any](c *Comm, src []T, op rma.Op) (group.Data, elem.Kernel, error) {
+	d, err := group.DataOf(c.group(), src)
+	if err != nil {
+		return d, nil, err
+	}
+	kernel, err := group.KernelOf(d.Type, op)
+	return d, kernel, err
+}
+
+// Reduce combines the src of all ranks, element by element, into the start of the root's dst. dst
+// may be src, and is not used off the root. rma.Replace and rma.NoOp are rma.ErrArg.
+func Reduce[T any](c *Comm, dst, src []T, op rma.Op, root int) error {
+	call := c.group().Begin("comm.Reduce", root)
+	d, kernel, err := operands(c, src, op)
+	if err == nil {
+		err = c.group().Reduce(elem.Bytes(dst), d, kernel, root)
+	}
+	return call.End(len(d.Bytes), err)
+}
+
+// Allreduce is [Reduce] into the dst of every rank. All get the same bits.
+func Allreduce[T any](c *Comm, dst, src []T, op rma.Op) error {
+	call := c.group().Begin("comm.Allreduce", -1)
+	d, kernel, err := operands(c, src, op)
+	if err == nil {
+		err = c.group().Allreduce(elem.Bytes(dst), d, kernel)
+	}
+	return call.End(len(d.Bytes), err)
+}
+
+// AllreduceFunc is [Allreduce] with the caller's operator, which must be associative and need not
+// commute: a comes from lower ranks than b. combine must not call a collective of c.
+func AllreduceFunc[T any](c *Comm, dst, src []T, combine func(a, b T) T) error {
+	call := c.group().Begin("comm.AllreduceFunc", -1)
+	d, err := group.DataOf(c.group(), src)
+	if err == nil && combine == nil {
+		err = fmt.Errorf("%w: nil combine", rma.ErrArg)
+	}
+	if err == nil {
+		err = c.group().Allreduce(elem.Bytes(dst), d, func(low, high []byte) {
+			a := elem.Slice[T](low)
+			for i, b := range elem.Slice[T](high) {
+				a[i] = combine(a[i], b)
+			}
+		})
+	}
+	return call.End(len(d.Bytes), err)
+}
+
+// Scan gives each rank the reduction over the ranks up to and including itself. dst may be src.
+func Scan[T any](c *Comm, dst, src []T, op rma.Op) error {
+	return scan(c, "comm.Scan", dst, src, op, false)
+}
+
+// Exscan gives each rank the reduction over the ranks before it. Rank 0's dst is not used.
+func Exscan[T any](c *Comm, dst, src []T, op rma.Op) error {
+	return scan(c, "comm.Exscan", dst, src, op, true)
+}
+
+func scan[T any](c *Comm, name string, dst, src []T, op rma.Op, exclusive bool) error {
+	call := c.group().Begin(name, -1)
+	d, kernel, err := operands(c, src, op)
+	if err == nil {
+		err = c.group().Scan(elem.Bytes(dst), d, kernel, exclusive)
+	}
+	return call.End(len(d.Bytes), err)
+}

@@ -1,0 +1,87 @@
+package comm
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+
+	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/node"
+	"github.com/onesided/onesided/internal/observe"
+	"github.com/onesided/onesided/internal/shm"
+	"github.com/onesided/onesided/rma"
+)
+
+var errNilBody = fmt.Errorf("%w: nil body", rma.ErrArg)
+
+// Main calls [Init], body and [Comm.Close]. If one of them fails, it prints the error and ends the
+// job with status 1.
+func Main(body func(world *Comm) error, opts ...Option) {
+	world, err := Init(opts...)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	if err := run(world, body); err != nil {
+		fmt.Fprintf(os.Stderr, "rank %d: %v\n", world.Rank(), err)
+		world.Abort(1)
+	}
+}
+
+// run calls body, and closes the world unless body has, or has failed.
+func run(world *Comm, body func(*Comm) error) error {
+	if body == nil {
+		return group.Named("comm.Main", -1, errNilBody)
+	}
+	if err := body(world); err != nil || world.group().Usable() != nil {
+		return err
+	}
+	return world.Close()
+}
+
+// Init joins the job that this process was launched in, and returns its world. With no launcher,
+// that is a world of one rank. It is collective, and if it fails on one rank it fails on all.
+//
+// Init raises GOMAXPROCS to 2 if it is 1, so that peers are served while the program computes. Until
+// the world is closed, SIGQUIT prints what the rank waits for, and does not end the process.
+func Init(opts ...Option) (*Comm, error) {
+	const op = "comm.Init"
+	cfg := configure(opts)
+	job, err := boot.Detect(cfg.Settings)
+	if err != nil {
+		return nil, group.Named(op, -1, cmp.Or(cfg.err, err))
+	}
+	return start(op, job, cfg, nil, os.Exit)
+}
+
+// Exchanger is a communicator of a program that already runs MPI. *mpi.Comm of
+// github.com/emer/empi has these methods.
+type Exchanger interface {
+	Rank() int
+	Size() int
+	// AllGatherU8 fills dest with every rank's orig, in rank order.
+	AllGatherU8(dest, orig []uint8) error
+}
+
+// Join is [Init] for the ranks of x. It calls x only before it returns, from the caller's goroutine.
+func Join(x Exchanger, opts ...Option) (*Comm, error) {
+	const op = "comm.Join"
+	job, err := boot.Join(x)
+	if err != nil {
+		return nil, group.Named(op, -1, err)
+	}
+	return start(op, job, configure(opts), nil, os.Exit)
+}
+
+func start(op string, job boot.Job, cfg config, town *shm.Town, exit func(int)) (*Comm, error) {
+	name := sha256.Sum256(append([]byte("timeline"), job.Secret()...))
+	watch := observe.Config{Rank: job.Rank(), Observers: cfg.observers, Trace: cfg.Trace, Job: fmt.Sprintf("%x", name[:4])}
+	if cfg.Stats {
+		watch.Stats = os.Stderr
+	}
+	recorder, err := observe.New(watch)
+	g, err := group.Start(node.Config{Job: job, Settings: cfg.Settings, Status: cmp.Or(cfg.err, err), Town: town, Exit: exit}, recorder)
+	return (*Comm)(g), group.Named(op, -1, err)
+}

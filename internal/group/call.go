@@ -1,0 +1,64 @@
+package group
+
+import (
+	"time"
+
+	"github.com/onesided/onesided/internal/observe"
+	"github.com/onesided/onesided/rma"
+)
+
+// Observed reports whether anything records this rank's calls. That never changes.
+func (g *Group) Observed() bool { return g != nil && g.recorder != nil }
+
+// Call is a call of the public API that is under way.
+type Call struct {
+	op    string
+	peer  int
+	g     *Group // nil if nobody observes
+	start time.Duration
+}
+
+// Begin starts a call that concerns a peer, or -1. The group may be nil.
+func (g *Group) Begin(op string, peer int) Call {
+	if g == nil || g.recorder == nil {
+		return Call{op: op, peer: peer}
+	}
+	return Call{op, peer, g, observe.Now()}
+}
+
+// End ends a call that moved so many bytes, and returns its error as an *rma.Error.
+func (c Call) End(bytes int, err error) error {
+	if err == nil && c.g == nil {
+		return nil
+	}
+	return c.end(bytes, err)
+}
+
+func (c Call) end(bytes int, err error) error {
+	err = Named(c.op, c.peer, err)
+	if g := c.g; g != nil {
+		peer, link := -1, ""
+		if c.peer >= 0 && c.peer < g.Size() {
+			peer, link = g.World(c.peer), g.Link(c.peer)
+		}
+		if err != nil {
+			bytes = 0
+		}
+		g.recorder.Record(observe.Event{Op: c.op, Peer: peer, Transport: link, Bytes: bytes, Err: err}, c.start)
+	}
+	return err
+}
+
+// Named returns err as an *rma.Error of the call op. One that names its peer already keeps it.
+func Named(op string, peer int, err error) error {
+	if err == nil {
+		return nil
+	}
+	if e, ok := err.(*rma.Error); ok { //nolint:errorlint // an error that wraps one has more to say
+		return &rma.Error{Op: op, Rank: e.Rank, Err: e.Err}
+	}
+	if peer == AnySource || peer == ProcNull {
+		peer = -1
+	}
+	return &rma.Error{Op: op, Rank: peer, Err: err}
+}

@@ -1,0 +1,197 @@
+package group
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/rma"
+)
+
+// The collectives take the elements that this rank gives as a Data, from DataOf, and any other
+// buffer as bytes of the same type. An argument that is wrong on all ranks alike, such as a root or
+// an operator, is refused at once.
+
+// KernelOf returns the kernel of a reduction.
+func KernelOf(typ *elem.Type, op rma.Op) (elem.Kernel, error) {
+	if op == rma.Replace || op == rma.NoOp {
+		return nil, fmt.Errorf("%w: %v is for windows, not for reductions", rma.ErrArg, op)
+	}
+	return typ.Kernel(op)
+}
+
+// admit checks the arguments that all ranks share.
+func (g *Group) admit(typ *elem.Type, root int) error {
+	if g.mixed && typ.CheckPortable() != nil {
+		return blame(-1, typ.CheckPortable())
+	}
+	return g.checkRank(root)
+}
+
+// Reduce combines every rank's src into the root's dst, up a binomial tree.
+func (g *Group) Reduce(dst []byte, src Data, combine elem.Kernel, root int) (err error) {
+	if err := g.admit(src.Type, root); err != nil {
+		return err
+	}
+	c, t := g.begin(tagReduce, src.Type), g.tree(root)
+	defer c.end(&err)
+	sum := src.Bytes
+	if g.Rank == root {
+		c.need("dst", dst, len(sum))
+	}
+	if t.span > 1 {
+		var in []byte
+		sum, in = c.pair(src.Bytes)
+		for d := 1; d < t.span; d *= 2 {
+			if c.receive(t.child(d), in) {
+				combine(sum, in)
+			}
+		}
+	}
+	if g.Rank != root {
+		c.send(t.parent, sum)
+	} else if c.err == nil {
+		elem.Copy(dst, sum)
+	}
+	return nil
+}
+
+// pair returns a copy of src, and as many spare bytes.
+func (c *turn) pair(src []byte) (own, spare []byte) {
+	n := len(src)
+	buf := c.scratch(2 * n)
+	elem.Copy(buf[:n], src)
+	return buf[:n], buf[n:]
+}
+
+// longReduction is the bytes from which Allreduce shares out the work.
+const longReduction = 64 << 10
+
+// Allreduce combines every rank's src, in rank order, into every dst.
+//
+// The first ranks pair up, so that a power of two is left. Those exchange with partners at doubling
+// distances. With long data each keeps only half at every step, and a second part retraces the steps
+// to collect the pieces.
+func (g *Group) Allreduce(dst []byte, src Data, combine elem.Kernel) (err error) {
+	if err := g.admit(src.Type, 0); err != nil {
+		return err
+	}
+	n, tag := len(src.Bytes), tagAllreduce
+	if n >= longReduction {
+		tag |= tagLong
+	}
+	c := g.begin(tag, src.Type)
+	defer c.end(&err)
+	c.need("dst", dst, n)
+	cube := cube{size: 1 << (bits.Len(uint(len(g.members))) - 1)}
+	cube.pairs = len(g.members) - cube.size
+	sum, in := c.pair(src.Bytes)
+	paired := g.Rank < 2*cube.pairs
+	switch {
+	case !paired:
+		cube.me = g.Rank - cube.pairs
+	case g.Rank%2 == 1:
+		c.send(g.Rank-1, sum)
+		if c.receive(g.Rank-1, sum) {
+			elem.Copy(dst, sum)
+		}
+		return nil
+	default:
+		if cube.me = g.Rank / 2; c.receive(g.Rank+1, in) {
+			combine(sum, in)
+		}
+	}
+	if tag&tagLong != 0 {
+		c.reduceByHalves(cube, 1, sum, in, combine)
+	} else {
+		for d := 1; d < cube.size; d *= 2 {
+			if partner := cube.partner(d); c.step(partner, sum, partner, in) {
+				if partner < g.Rank {
+					sum, in = in, sum
+				}
+				combine(sum, in)
+			}
+		}
+	}
+	if paired {
+		c.send(g.Rank+1, sum)
+	}
+	if c.err == nil {
+		elem.Copy(dst, sum)
+	}
+	return nil
+}
+
+// A cube is a power of two of a group's ranks: the first of each pair, and all the rest.
+type cube struct{ size, pairs, me int }
+
+// partner returns the rank whose place differs from this one's in the bit d.
+func (q cube) partner(d int) int {
+	other := q.me ^ d
+	return other + min(other, q.pairs)
+}
+
+// reduceByHalves makes sum the reduction over the cube's dimensions from d up.
+func (c *turn) reduceByHalves(q cube, d int, sum, spare []byte, combine elem.Kernel) {
+	if d == q.size {
+		return
+	}
+	partner, middle := q.partner(d), len(sum)/c.typ.Size/2*c.typ.Size
+	mine, theirs := sum[:middle], sum[middle:]
+	if q.me&d != 0 {
+		mine, theirs = theirs, mine
+	}
+	switch in := spare[:len(mine)]; {
+	case !c.step(partner, theirs, partner, in):
+	case q.me&d == 0:
+		combine(mine, in)
+	default:
+		combine(in, mine)
+		elem.Copy(mine, in)
+	}
+	if c.reduceByHalves(q, 2*d, mine, spare, combine); c.discord == 0 {
+		c.step(partner, mine, partner, theirs)
+	}
+}
+
+// Scan combines the src of the ranks up to this one into dst; if exclusive, of those before it.
+func (g *Group) Scan(dst []byte, src Data, combine elem.Kernel, exclusive bool) (err error) {
+	if err := g.admit(src.Type, 0); err != nil {
+		return err
+	}
+	n, tag := len(src.Bytes), tagScan
+	if exclusive {
+		tag = tagExscan
+	}
+	c := g.begin(tag, src.Type)
+	defer c.end(&err)
+	wanted := !exclusive || g.Rank > 0
+	if wanted {
+		c.need("dst", dst, n)
+	}
+	buf := c.scratch(3 * n)
+	through, before, in := buf[:n], buf[n:2*n], buf[2*n:]
+	elem.Copy(through, src.Bytes)
+	for d := 1; d < g.Size(); d *= 2 {
+		to, from := g.Rank+d, max(g.Rank-d, nobody)
+		if to >= g.Size() {
+			to = nobody
+		}
+		if !c.step(to, through, from, in) || from == nobody {
+			continue
+		}
+		combine(through, in) // every operator commutes
+		if exclusive && d == 1 {
+			before, in = in, before
+		} else if exclusive {
+			combine(before, in)
+		}
+	}
+	if exclusive {
+		through = before
+	}
+	if c.err == nil && wanted {
+		elem.Copy(dst, through)
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package lock
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// A Desk lets a home take steps for other ranks, one at a time. A step may wake another waiter that
+// the home stands in for, so wakes are queued, and taken by whoever leaves the desk.
+type Desk[K any] struct {
+	// Step takes the next step of a waiter, if it still is one. It runs at the desk.
+	Step func(waiter K)
+
+	mu      sync.Mutex
+	pending atomic.Bool
+
+	queueMu      sync.Mutex
+	queue, spare []K
+}
+
+// Lock takes the desk.
+func (d *Desk[K]) Lock() { d.mu.Lock() }
+
+// Unlock takes the queued steps, and leaves the desk.
+func (d *Desk[K]) Unlock() {
+	for {
+		for d.pending.Load() {
+			d.queueMu.Lock()
+			d.queue, d.spare = d.spare[:0], d.queue
+			d.pending.Store(false)
+			d.queueMu.Unlock()
+			for _, waiter := range d.spare {
+				d.Step(waiter)
+			}
+		}
+		d.mu.Unlock()
+		if !d.pending.Load() || !d.mu.TryLock() {
+			return
+		}
+	}
+}
+
+// Nudge has Step run for a waiter, now or when the desk is left. It may be called at the desk.
+func (d *Desk[K]) Nudge(waiter K) {
+	d.queueMu.Lock()
+	d.queue = append(d.queue, waiter)
+	d.pending.Store(true)
+	d.queueMu.Unlock()
+	if d.mu.TryLock() {
+		d.Unlock()
+	}
+}

@@ -1,0 +1,196 @@
+package lock
+
+// Mode is what a rank wants of a cell.
+type Mode uint8
+
+// The modes.
+const (
+	Write Mode = iota
+	Read
+	// Repair is Write, but waits while another rank repairs.
+	Repair
+)
+
+// Result is the outcome of a step.
+type Result uint8
+
+// The results.
+const (
+	Busy Result = iota
+	Granted
+	OwnerDied
+)
+
+// Seize takes a cell in mapped memory, if that needs one compare-and-swap and passes no waiter.
+func (c *Cell) Seize(rank int) bool {
+	w := word(c.words[0].Load())
+	return (w.idle() || w.offeredTo(rank)) &&
+		c.words[0].CompareAndSwap(uint64(w), uint64(w.heldBy(rank))) &&
+		(c.counts == 0 || c.keep(rank))
+}
+
+// keep gives a seized cell up again if readers were there first.
+func (c *Cell) keep(rank int) bool {
+	if c.hasReaders() {
+		c.Release(rank)
+		return false
+	}
+	return true
+}
+
+// Drop frees a cell in mapped memory that the caller holds, if nobody has knocked.
+func (c *Cell) Drop() bool {
+	w := word(c.words[0].Load())
+	return !w.knocked() && c.words[0].CompareAndSwap(uint64(w), uint64(w&(turnMask|ownerMask)))
+}
+
+// Try takes the cell if nobody holds it or waits for it. It leaves no trace otherwise.
+func (c *Cell) Try(rank int, mode Mode) Result {
+	if c.wire != nil {
+		for range 2 {
+			if w := word(c.wire.seen.Load()); w.idle() && c.swap(w, w.heldBy(rank)) {
+				return Granted
+			}
+		}
+	}
+	for {
+		w := c.load()
+		switch {
+		case w&dirty != 0 && (mode != Repair || w.state() == orphaned):
+			return OwnerDied
+		case mode == Read && w.admitsReaders():
+			if c.enter(rank) {
+				return Granted
+			}
+		case w.state() == held, mode != Read && c.hasReaders():
+			return Busy
+		case mode != Read && (w.idle() || w.offeredTo(rank)):
+			if c.swap(w, w.heldBy(rank)) && c.keep(rank) {
+				return Granted
+			}
+		case w.state() == offered && c.flags(w.owner()).accepts(w):
+			return Busy
+		default:
+			c.help()
+		}
+	}
+}
+
+// Insist is Try, but ends a reservation that stands in the way. Over a wire it cannot.
+func (c *Cell) Insist(rank int, mode Mode) Result {
+	for {
+		result := c.Try(rank, mode)
+		if result != Busy || c.wire != nil {
+			return result
+		}
+		w := c.load()
+		if w.state() != offered || c.flags(w.owner())&wanting != reserved {
+			return c.Try(rank, mode)
+		}
+		c.Expire(w.owner())
+	}
+}
+
+// Enqueue makes rank a waiter. From its return on, each other rank passes it at most once. It must
+// take a Step, another on each Wake that f asks for, and end with a grant or with Cancel.
+func (c *Cell) Enqueue(rank int, mode Mode, f Flags) {
+	if mode == Read {
+		c.set(rank, f|wantRead)
+	} else {
+		c.set(rank, f|wantWrite)
+	}
+	c.knock()
+}
+
+func (c *Cell) knock() {
+	for !c.add(0, oneKnock).knocked() {
+	}
+}
+
+// Sleep asks for a Wake from now on. A Step must follow.
+func (c *Cell) Sleep(rank int) { c.set(rank, Asleep) }
+
+// Step takes the cell if it is the waiter's turn. Unless the result is Busy, it waits no more.
+func (c *Cell) Step(rank int, mode Mode) Result {
+	for {
+		w := c.load()
+		switch {
+		case w&dirty != 0 && (mode != Repair || w.state() == orphaned):
+			c.Cancel(rank)
+			return OwnerDied
+		case mode == Read && w.admitsReaders():
+			if c.enter(rank) {
+				c.Cancel(rank) // the count holds the lock now, and the offer moves on
+				return Granted
+			}
+		case mode != Read && w.offeredTo(rank):
+			// The offer keeps new readers out while the old ones leave.
+			if c.hasReaders() {
+				return Busy
+			}
+			if c.swap(w, w.heldBy(rank)) {
+				c.clear(rank, waiting)
+				return Granted
+			}
+		case w.state() == free, w.state() == offered && w.owner() == rank:
+			if c.pass(w) {
+				c.help()
+			}
+		default:
+			return Busy
+		}
+	}
+}
+
+// Cancel ends rank's wait, and passes on an offer that it may have had.
+func (c *Cell) Cancel(rank int) {
+	c.clear(rank, waiting)
+	c.help()
+}
+
+// Release hands the cell from its holder to the next waiter in the ring.
+func (c *Cell) Release(rank int) {
+	if c.wire != nil {
+		if w := word(c.wire.seen.Load()); !w.knocked() && c.swap(w.heldBy(rank), w&turnMask|word(rank)) {
+			return
+		}
+	}
+	for !c.pass(c.load()) {
+	}
+	c.help()
+}
+
+// pass moves the cell on from the state w, unless that has changed: to a waiter, or to nobody.
+func (c *Cell) pass(w word) bool {
+	switch rank, f, found := c.scan(w.owner()); {
+	case !found:
+		return c.swap(w, w.next(free, w.owner())&^knockMask)
+	case f&wantRead != 0:
+		return c.swap(w, w.next(offered|shared, rank))
+	default:
+		return c.swap(w, w.next(offered, rank))
+	}
+}
+
+// help moves the cell on until it is held, idle, or offered to a rank that wants it and is awake.
+// Anybody may help, at any time.
+func (c *Cell) help() {
+	for {
+		w := c.load()
+		if w.state() == offered {
+			if f := c.flags(w.owner()); f.accepts(w) {
+				c.wake(w.owner(), f)
+				return
+			}
+		} else if w.state() != free || !w.knocked() {
+			return
+		}
+		c.pass(w)
+	}
+}
+
+func (c *Cell) wake(rank int, f Flags) {
+	if f&(Asleep|Proxied) != 0 {
+		c.waker.Wake(rank, f&Proxied != 0)
+	}
+}

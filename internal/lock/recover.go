@@ -1,0 +1,59 @@
+package lock
+
+// Troubled reports whether Evict could have anything to do. It reads only the home's own memory.
+func (c *Cell) Troubled(dead int) bool {
+	return !word(c.words[0].Load()).idle() || c.flags(dead) != 0 || c.Reads(dead)
+}
+
+// Evict is the home's step for a rank that can no longer reach its memory. It withdraws what the
+// rank wanted, and finishes any hand-over that the rank had begun. A cell that the rank held
+// becomes an orphan if repairable, and is passed on if not.
+func (c *Cell) Evict(dead int, repairable bool) {
+	if c.flags(dead) != 0 {
+		c.clear(dead, wanting|waiting)
+		c.knock() // its own knock may have wrapped the count
+	}
+	if c.Reads(dead) {
+		c.readers()[dead].Store(0)
+	}
+	for w := c.load(); w.state() == held && w.owner() == dead; w = c.load() {
+		if repairable {
+			c.swap(w, w.next(orphaned|dirty, dead))
+		} else {
+			c.pass(w)
+		}
+	}
+	c.help()
+	c.alarm()
+}
+
+// alarm wakes every waiter of an orphan.
+func (c *Cell) alarm() {
+	if c.load()&dirty == 0 {
+		return
+	}
+	for rank := range int(c.ranks) {
+		c.wake(rank, c.flags(rank))
+	}
+}
+
+// Adopt takes the cell for repair, if it is dead's orphan. It stays dirty until Release.
+func (c *Cell) Adopt(rank, dead int) bool {
+	for {
+		// A writer may die between seizing a cell and seeing that readers were there first.
+		w := c.load()
+		if w.state() != orphaned || w.owner() != dead || c.hasReaders() {
+			return false
+		}
+		if c.swap(w, w.next(held|dirty, rank)) {
+			return true
+		}
+	}
+}
+
+// Abandon undoes Adopt.
+func (c *Cell) Abandon(dead int) {
+	for w := c.load(); !c.swap(w, w.next(orphaned|dirty, dead)); w = c.load() {
+	}
+	c.alarm()
+}

@@ -1,0 +1,34 @@
+package lock
+
+// Contended reports whether a rank may be waiting.
+func (c *Cell) Contended() bool {
+	if c.wire != nil {
+		return c.load().knocked()
+	}
+	return word(c.words[0].Load()).knocked()
+}
+
+// Reserve keeps a place in the ring for the holder, until Expire. An offer then waits for it.
+func (c *Cell) Reserve(rank int) { c.set(rank, reserved) }
+
+// Awaited reports whether a rank other than the holder wants the cell.
+func (c *Cell) Awaited(holder int) bool {
+	rank, _, found := c.scan(holder)
+	return found && rank != holder
+}
+
+// Park releases the cell as an offer to its holder, which lasts as long as its reservation. Should
+// the rank die now, it was no holder.
+func (c *Cell) Park(rank int) {
+	for w := c.load(); !c.swap(w, w.next(offered, rank)); w = c.load() {
+	}
+	if c.flags(rank)&reserved == 0 {
+		c.help()
+	}
+}
+
+// Expire ends rank's reservation.
+func (c *Cell) Expire(rank int) {
+	c.clear(rank, reserved)
+	c.help()
+}

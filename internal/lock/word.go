@@ -1,0 +1,86 @@
+package lock
+
+import "fmt"
+
+// A word says who has a cell.
+type word uint64
+
+const (
+	ownerMask word = 1<<18 - 1 // the rank; of a free cell, the one that had it last
+
+	free      word = 0
+	held      word = 1 << 18
+	offered   word = 2 << 18 // the owner's for the taking, as long as its byte wants it
+	orphaned  word = 3 << 18 // the owner died holding it
+	stateMask word = 3 << 18
+
+	shared word = 1 << 20 // the offer is to a reader, so any reader may enter
+	dirty  word = 1 << 21 // orphaned, or held for repair
+
+	// The turn counts every change but an uncontended lock or unlock, so that a decision which was
+	// made on an old look at the bytes fails its compare-and-swap.
+	oneTurn  word = 1 << 22
+	turnMask word = 1<<46 - oneTurn
+
+	// A waiter knocks after it has set its byte. The count is cleared only by a rank that has found
+	// no waiter since it read the word. It is the top field, so that an addition can wrap it.
+	oneKnock  word = 1 << 46
+	knockMask word = ^(oneKnock - 1)
+)
+
+func (w word) owner() int    { return int(w & ownerMask) }
+func (w word) state() word   { return w & stateMask }
+func (w word) knocked() bool { return w&knockMask != 0 }
+
+// idle reports whether the cell is free, and nobody waits.
+func (w word) idle() bool { return w&(stateMask|knockMask) == 0 }
+
+// offeredTo reports whether the cell is offered to rank as a writer.
+func (w word) offeredTo(rank int) bool { return w&(stateMask|shared|ownerMask) == offered|word(rank) }
+
+func (w word) admitsReaders() bool { return w.state() == free || w&shared != 0 }
+
+// heldBy returns the word after rank has taken a cell that was idle or offered to it.
+func (w word) heldBy(rank int) word { return w&(turnMask|knockMask) | held | word(rank) }
+
+// next returns the word of the next turn.
+func (w word) next(state word, rank int) word {
+	return w&knockMask | (w+oneTurn)&turnMask | state | word(rank)
+}
+
+func (w word) String() string {
+	switch w.state() {
+	case held:
+		return fmt.Sprintf("held by rank %d", w.owner())
+	case offered:
+		return fmt.Sprintf("offered to rank %d", w.owner())
+	case orphaned:
+		return fmt.Sprintf("rank %d died holding it", w.owner())
+	}
+	return "free"
+}
+
+// Flags is a rank's byte.
+type Flags uint8
+
+const (
+	wantWrite Flags = 1 << iota
+	wantRead
+	// reserved keeps the rank's place in the ring although none of its goroutines waits.
+	reserved
+	// Asleep asks for a Wake when there is news.
+	Asleep
+	// Proxied asks for the same, at the home.
+	Proxied
+
+	wanting = wantWrite | wantRead | reserved
+	waiting = wantWrite | wantRead | Asleep | Proxied
+)
+
+// accepts reports whether the offer w is what the byte of its owner asks for.
+func (f Flags) accepts(w word) bool {
+	if w&shared != 0 {
+		return f&wantRead != 0
+	}
+	return f&wantRead == 0 && f&wanting != 0
+}

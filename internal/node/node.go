@@ -1,0 +1,158 @@
+// Package node is one rank's place in the world: its transports, the routing of active messages to
+// objects, waiting, and what it knows of failures. Ranks here are ranks of the world.
+package node
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/onesided/onesided/arch"
+	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/heap"
+	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/settings"
+	"github.com/onesided/onesided/internal/shm"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// The names of the transports.
+const (
+	Shm = "shm"
+	TCP = "tcp"
+	IB  = "ib"
+)
+
+// Node is one rank.
+type Node struct {
+	Rank     int
+	Settings settings.Settings
+	// Mapper is the transport to this rank itself, and to the peers whose Link is Shm.
+	Mapper transport.Mapper
+	// Heap holds the memory of AllocMem.
+	Heap *heap.Heap
+	// RDMA is the transport to the peers whose Link is IB; nil if there is none.
+	RDMA transport.RDMA
+	// Disguised says that this rank claims the byte order that it has not, and so swaps all that it
+	// sends and serves. It is a test hook.
+	Disguised bool
+
+	job     boot.Job
+	exit    func(code int)
+	shm     *shm.Transport
+	network []link // the transports beside shm
+	peers   []peer
+	objects objects
+	waits
+
+	starting                  sync.Mutex // held while the transports start
+	started, closing, closed  atomic.Bool
+	spawn                     sync.Mutex // orders workers.Go before Close's wait
+	workers                   sync.WaitGroup
+	order                     atomic.Uint32 // see happensBefore
+	losses                    atomic.Pointer[[]int]
+	witness, aborting, ending sync.Once
+	calls                     calls
+}
+
+type link struct {
+	transport.Transport
+	name string
+}
+
+type peer struct {
+	link    *link
+	arch    arch.Descriptor
+	swapped bool
+	gone    atomic.Pointer[error]
+	outbox  outbox
+}
+
+// Size returns the number of ranks in the world.
+func (n *Node) Size() int { return len(n.peers) }
+
+// Arch returns a rank's architecture word.
+func (n *Node) Arch(rank int) arch.Descriptor { return n.peers[rank].arch }
+
+// Link returns the name of the transport that reaches a rank.
+func (n *Node) Link(rank int) string { return n.peers[rank].link.name }
+
+// MaxPayload returns the largest payload of a message to a rank.
+func (n *Node) MaxPayload(rank int) int { return n.peers[rank].link.MaxPayload() }
+
+// Swapped reports whether a rank's data is in the other byte order.
+func (n *Node) Swapped(rank int) bool { return n.peers[rank].swapped }
+
+// Direct reports whether this rank may load, store and update another's memory as its own.
+func (n *Node) Direct(rank int) bool {
+	return rank == n.Rank || host.Atomics64 && n.Link(rank) == Shm && n.Arch(rank) == n.Arch(n.Rank)
+}
+
+// Closed reports whether Close has begun.
+func (n *Node) Closed() bool { return n.closed.Load() }
+
+// Go runs f in a goroutine that Close waits for. After Close it does nothing, and reports false.
+func (n *Node) Go(f func()) bool {
+	n.spawn.Lock()
+	defer n.spawn.Unlock()
+	if n.closed.Load() {
+		return false
+	}
+	n.workers.Go(f)
+	return true
+}
+
+// happensBefore shows the race detector that what a rank did before a send precedes the requests
+// that the send caused. It cannot see that through a socket.
+func (n *Node) happensBefore() {
+	if debug.Race {
+		n.order.Add(1)
+	}
+}
+
+// Leave says that peers may go from now on, and that this is no news to pass on.
+func (n *Node) Leave() { n.closing.Store(true) }
+
+// Leaving reports whether Leave was called.
+func (n *Node) Leaving() bool { return n.closing.Load() }
+
+// Close ends the rank: every wait returns, and every resource is freed. If orderly, what was posted
+// is sent first, and the peers and the launcher are told that all is well.
+func (n *Node) Close(orderly bool) (err error) {
+	n.Leave()
+	if orderly {
+		n.flushOutboxes()
+	}
+	n.ending.Do(func() { err = n.close(orderly) })
+	return err
+}
+
+func (n *Node) close(orderly bool) error {
+	n.spawn.Lock()
+	n.closed.Store(true)
+	n.spawn.Unlock()
+	n.WakeAll()
+	for _, l := range n.network {
+		l.Close(orderly)
+	}
+	if n.shm != nil {
+		n.shm.Close(orderly)
+	}
+	for _, o := range n.objects.all() {
+		o.Shut()
+	}
+	n.workers.Wait()
+	return n.job.Close(orderly)
+}
+
+// Counters returns the counts that the transports keep, named after them.
+func (n *Node) Counters() (all []transport.Counter) {
+	for _, l := range append([]link{{n.shm, Shm}}, n.network...) {
+		if counted, ok := l.Transport.(transport.Counted); ok {
+			for _, c := range counted.Counters() {
+				all = append(all, transport.Counter{Name: l.name + " " + c.Name, Value: c.Value})
+			}
+		}
+	}
+	return all
+}

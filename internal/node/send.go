@@ -1,0 +1,109 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"sync"
+
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
+)
+
+// Send sends a message, waiting for room. It is not for an Object's methods.
+func (n *Node) Send(to int, h transport.Header, payload []byte, mode transport.Mode) error {
+	n.happensBefore()
+	if n.peers[to].link.Send(to, h, payload, mode|transport.Wait) {
+		return nil
+	}
+	return n.AwaitLoss(to)
+}
+
+// AwaitLoss returns the error for a peer that a transport has given up, once every object knows.
+func (n *Node) AwaitLoss(rank int) error {
+	w := n.Wait(Key{}, Purpose{What: "the end of a lost rank", Peer: rank})
+	defer w.End()
+	for {
+		if err := n.Gone(rank); err != nil {
+			return err
+		}
+		if n.Closed() {
+			return rma.ErrClosed
+		}
+		_ = w.Pause(context.Background())
+	}
+}
+
+// An outbox holds the posted messages that their transport had no room for. The protocols bound it:
+// what is posted answers a request, and a peer limits its requests that are unanswered.
+type outbox struct {
+	mu      sync.Mutex
+	letters []letter
+	busy    bool // a goroutine is sending them
+}
+
+type letter struct {
+	h       transport.Header
+	payload []byte
+	mode    transport.Mode
+}
+
+// Post sends a message without waiting; one for a lost peer is dropped. Posts to one peer keep
+// their order. The payload is the caller's again on return.
+func (n *Node) Post(to int, h transport.Header, payload []byte, mode transport.Mode) {
+	n.post(to, letter{h, payload, mode}, true)
+}
+
+// Lend is Post for a payload that stays as it is until the peer has it.
+func (n *Node) Lend(to int, h transport.Header, payload []byte, mode transport.Mode) {
+	n.post(to, letter{h, payload, mode}, false)
+}
+
+func (n *Node) post(to int, l letter, clone bool) {
+	n.happensBefore()
+	p := &n.peers[to]
+	box := &p.outbox
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	if !box.busy && p.link.Send(to, l.h, l.payload, l.mode) || p.gone.Load() != nil {
+		return
+	}
+	if clone {
+		l.payload = bytes.Clone(l.payload)
+	}
+	box.letters = append(box.letters, l)
+	if !box.busy {
+		box.busy = n.Go(func() { n.drain(to) })
+	}
+}
+
+func (n *Node) drain(to int) {
+	p := &n.peers[to]
+	for {
+		p.outbox.mu.Lock()
+		letters := p.outbox.letters
+		p.outbox.letters, p.outbox.busy = nil, len(letters) > 0
+		p.outbox.mu.Unlock()
+		if len(letters) == 0 {
+			n.Wake(Key{Index: outboxIndex})
+			return
+		}
+		for _, l := range letters {
+			p.link.Send(to, l.h, l.payload, l.mode|transport.Wait)
+		}
+	}
+}
+
+func (n *Node) flushOutboxes() {
+	w := n.Wait(Key{Index: outboxIndex}, Purpose{What: "its last messages to leave", Peer: -1})
+	defer w.End()
+	for i := range n.peers {
+		for box := &n.peers[i].outbox; ; _ = w.Pause(context.Background()) {
+			box.mu.Lock()
+			busy := box.busy
+			box.mu.Unlock()
+			if !busy {
+				break
+			}
+		}
+	}
+}

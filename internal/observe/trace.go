@@ -1,0 +1,136 @@
+package observe
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/rma"
+)
+
+// The ranks of a job write one file, a JSON array in the Chrome trace format. Each takes the file's
+// lock, and writes its events over the closing bracket and a new one after them. So the file is
+// whole between any two writes, whichever rank dies.
+const (
+	traceStart = "[\n"
+	traceEnd   = "\n]\n"
+	batchSize  = 256 << 10
+	batchAge   = time.Second
+	// MaxEvents is the most calls of one rank that a timeline holds.
+	MaxEvents = 1_000_000
+)
+
+type trace struct {
+	file    *os.File
+	rank    int
+	batch   []byte // events, each after a comma
+	written time.Time
+	events  int
+	lanes   []time.Time // when the last call in each ended; calls that overlap get different ones
+	err     error
+}
+
+func openTrace(dir, job string, rank int) (*trace, error) {
+	t := &trace{rank: rank}
+	err := os.MkdirAll(dir, 0o777)
+	if err == nil {
+		t.file, err = os.OpenFile(filepath.Join(dir, "trace-"+job+".json"), os.O_RDWR|os.O_CREATE, 0o666)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: RMA_TRACE=%q: want a folder that can be written: %w", rma.ErrArg, dir, err)
+	}
+	t.batch = fmt.Appendf(nil, `,
+{"ph":"M","pid":%d,"name":"process_name","args":{"name":"rank %[1]d"}},
+{"ph":"M","pid":%[1]d,"name":"process_sort_index","args":{"sort_index":%[1]d}}`, rank)
+	if t.flush(); t.err != nil {
+		return nil, fmt.Errorf("%w: %w", rma.ErrArg, t.close())
+	}
+	return t, nil
+}
+
+func (t *trace) add(e *Event) {
+	if t.events++; t.events > MaxEvents {
+		return
+	}
+	end := e.Start.Add(e.Duration)
+	lane := slices.IndexFunc(t.lanes, func(free time.Time) bool { return !free.After(e.Start) })
+	if lane < 0 {
+		lane, t.lanes = len(t.lanes), append(t.lanes, end)
+	}
+	t.lanes[lane] = end
+
+	b := number(t.batch, ",\n"+`{"ph":"X","pid":`, int64(t.rank))
+	b = number(b, `,"tid":`, int64(lane+1))
+	b = append(append(append(b, `,"name":"`...), e.Op...), '"')
+	b = micros(b, `,"ts":`, e.Start.UnixNano())
+	b = micros(b, `,"dur":`, int64(e.Duration))
+	b = number(b, `,"args":{"bytes":`, int64(e.Bytes))
+	if e.Peer >= 0 {
+		b = append(append(append(number(b, `,"peer":`, int64(e.Peer)), `,"transport":"`...), e.Transport...), '"')
+	}
+	if e.Err != nil {
+		text, _ := json.Marshal(e.Err.Error()) // a string always has a JSON form
+		b = append(append(b, `,"error":`...), text...)
+	}
+	if t.batch = append(b, "}}"...); len(t.batch) >= batchSize || end.Sub(t.written) > batchAge {
+		t.flush()
+	}
+}
+
+func number(b []byte, key string, n int64) []byte { return strconv.AppendInt(append(b, key...), n, 10) }
+
+func micros(b []byte, key string, nanos int64) []byte {
+	part := nanos % 1000
+	return append(number(b, key, nanos/1000), '.', byte('0'+part/100), byte('0'+part/10%10), byte('0'+part%10))
+}
+
+func (t *trace) flush() {
+	if len(t.batch) > 0 && t.err == nil {
+		t.err = t.write()
+	}
+	t.batch, t.written = t.batch[:0], time.Now()
+}
+
+func (t *trace) write() error {
+	if err := t.lock(unix.LOCK_EX); err != nil {
+		return err
+	}
+	text := append(t.batch, traceEnd...)
+	size, err := t.file.Seek(0, io.SeekEnd)
+	if size == 0 {
+		copy(text, traceStart) // in place of the first comma
+	}
+	if err == nil {
+		_, err = t.file.WriteAt(text, max(size-int64(len(traceEnd)), 0))
+	}
+	return cmp.Or(err, t.lock(unix.LOCK_UN))
+}
+
+func (t *trace) lock(how int) error {
+	for {
+		if err := unix.Flock(int(t.file.Fd()), how); !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("flock", err)
+		}
+	}
+}
+
+func (t *trace) close() error {
+	if left := t.events - MaxEvents; left > 0 {
+		t.batch = micros(fmt.Appendf(t.batch, ",\n"+`{"ph":"i","s":"p","pid":%d,"tid":1,"name":"%d later calls left out"`, t.rank, left), `,"ts":`, time.Now().UnixNano())
+		t.batch = append(t.batch, '}')
+	}
+	t.flush()
+	if err := cmp.Or(t.err, t.file.Close()); err != nil {
+		return fmt.Errorf("RMA_TRACE: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+// Package request is the inside of rma.Request: the side that completes it.
+package request
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
+
+// Driver is the rank that a request's completion arrives at.
+type Driver interface {
+	// Poll delivers what has arrived.
+	Poll() bool
+	// Spin polls until done is true or it is time to sleep.
+	Spin(ctx context.Context, done func() bool)
+	// Expect counts those who sleep until something arrives.
+	Expect(delta int)
+}
+
+// State is a pending operation. One without a Driver is complete.
+type State struct {
+	driver Driver
+	done   atomic.Bool
+
+	mu  sync.Mutex
+	err error // written before done
+	ch  chan struct{}
+}
+
+// New returns a pending request.
+func New(d Driver) *State { return &State{driver: d} }
+
+// Complete ends the request. Only the first call counts.
+func (s *State) Complete(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.done.Load() {
+		return
+	}
+	s.err = err
+	s.done.Store(true)
+	if s.ch != nil {
+		close(s.ch)
+		s.driver.Expect(-1)
+	}
+}
+
+// Finished reports whether the request is complete, without polling.
+func (s *State) Finished() bool { return s == nil || s.driver == nil || s.done.Load() }
+
+// Err returns the result of a finished request.
+func (s *State) Err() error {
+	if s == nil {
+		return nil
+	}
+	return s.err
+}
+
+// Driver returns the driver of a request that was made by New.
+func (s *State) Driver() Driver { return s.driver }
+
+var closed = func() chan struct{} {
+	ch := make(chan struct{})
+	close(ch)
+	return ch
+}()
+
+// Done returns a channel that closes on completion.
+func (s *State) Done() <-chan struct{} {
+	if s.Finished() {
+		return closed
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.done.Load() {
+		return closed
+	}
+	if s.ch == nil {
+		s.ch = make(chan struct{})
+		s.driver.Expect(1)
+	}
+	return s.ch
+}

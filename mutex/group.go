@@ -1,0 +1,63 @@
+package mutex
+
+import (
+	"time"
+
+	"github.com/onesided/onesided/comm"
+)
+
+// Option configures a group, on the rank that passes it.
+type Option func(*config)
+
+type config struct{ quantum time.Duration }
+
+// Quantum lets this rank retake a mutex for up to d before its turn passes on, which trades waiting
+// time for throughput. A free mutex stays idle for at most d while another rank waits. The default,
+// 0, passes the turn at every Unlock; a negative d is rma.ErrArg.
+func Quantum(d time.Duration) Option { return func(c *config) { c.quantum = d } }
+
+// Group is a set of mutexes, each hosted by one rank.
+type Group set
+
+// Create makes a group in which this rank hosts count mutexes, at most 2³¹-1. It is collective.
+// Counts may differ by rank, and be 0, but not on all ranks. The group works on its own duplicate of c.
+func Create(c *comm.Comm, count int, opts ...Option) (*Group, error) {
+	s, err := create("mutex.Create", c, count, false, opts)
+	return (*Group)(s), err
+}
+
+// Mutex returns one of a rank's mutexes. The same arguments give the same pointer.
+func (g *Group) Mutex(home, index int) (*Mutex, error) { return (*set)(g).find(home, index) }
+
+// For returns the mutex for a key, which is the same on every rank. Two keys may share one.
+func (g *Group) For(key string) *Mutex { return (*set)(g).forKey(key) }
+
+// Count returns the number of mutexes that a rank hosts, or 0 if there is no such rank.
+func (g *Group) Count(home int) int { return (*set)(g).count(home) }
+
+// Free frees the group, once all live ranks have called it. Its mutexes are then rma.ErrClosed.
+func (g *Group) Free() error { return (*set)(g).free() }
+
+// RWGroup is a set of reader-writer mutexes, each hosted by one rank.
+type RWGroup set
+
+// CreateRW is [Create] for reader-writer mutexes.
+func CreateRW(c *comm.Comm, count int, opts ...Option) (*RWGroup, error) {
+	s, err := create("mutex.CreateRW", c, count, true, opts)
+	return (*RWGroup)(s), err
+}
+
+// Mutex returns one of a rank's mutexes. The same arguments give the same pointer.
+func (g *RWGroup) Mutex(home, index int) (*RWMutex, error) {
+	m, err := (*set)(g).find(home, index)
+	return (*RWMutex)(m), err
+}
+
+// For returns the mutex for a key, which is the same on every rank. Two keys may share one.
+func (g *RWGroup) For(key string) *RWMutex { return (*RWMutex)((*set)(g).forKey(key)) }
+
+// Count returns the number of mutexes that a rank hosts, or 0 if there is no such rank.
+func (g *RWGroup) Count(home int) int { return (*set)(g).count(home) }
+
+// Free frees the group, once all live ranks have called it. Its mutexes are then rma.ErrClosed.
+func (g *RWGroup) Free() error { return (*set)(g).free() }

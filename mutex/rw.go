@@ -1,0 +1,109 @@
+package mutex
+
+import (
+	"context"
+	"sync"
+
+	"github.com/onesided/onesided/internal/lock"
+)
+
+// RWMutex is a lock that one writer, or any number of readers on any ranks, hold at a time. Neither
+// starve: waiters of both kinds take turns in the order of their ranks, and once it is a writer's
+// turn, new readers wait. So a goroutine that reads must not call RLock again.
+type RWMutex Mutex
+
+// Lock takes the mutex for writing; see [Mutex.Lock].
+func (m *RWMutex) Lock(ctx context.Context) error { return (*Mutex)(m).Lock(ctx) }
+
+// TryLock takes the mutex for writing, if nobody holds it or waits for it.
+func (m *RWMutex) TryLock() (bool, error) { return (*Mutex)(m).TryLock() }
+
+// Unlock ends a Lock; see [Mutex.Unlock].
+func (m *RWMutex) Unlock() error { return (*Mutex)(m).Unlock() }
+
+// Token returns the writer's fencing token; see [Mutex.Token].
+func (m *RWMutex) Token() (uint64, error) { return (*Mutex)(m).Token() }
+
+// Locker returns Lock and Unlock as a sync.Locker, whose methods panic on an error.
+func (m *RWMutex) Locker() sync.Locker { return (*Mutex)(m).Locker() }
+
+// Recover repairs after the death of a writer; see [Mutex.Recover].
+func (m *RWMutex) Recover(ctx context.Context, repair func(dead int) error) error {
+	return (*Mutex)(m).Recover(ctx, repair)
+}
+
+// RLock waits, until ctx ends, to take the mutex for reading. An error means that it is not held.
+func (m *RWMutex) RLock(ctx context.Context) error {
+	x := (*Mutex)(m)
+	if x.fast() && ctx != nil && ctx.Err() == nil && m.cell.Enter(int(m.rank)) {
+		m.reading.Add(1)
+		return nil
+	}
+	call, err := x.begin("mutex.RLock")
+	if err = checkContext(ctx, err); err != nil {
+		return call.End(0, err)
+	}
+	if err := x.enterUnlessDirty(ctx); err != nil {
+		return call.End(0, err)
+	}
+	defer x.leave()
+	_, err = m.read(x.acquire(ctx, lock.Read))
+	return call.End(0, err)
+}
+
+// TryRLock takes the mutex for reading, unless a writer holds it or it is a writer's turn.
+func (m *RWMutex) TryRLock() (ok bool, err error) {
+	call, err := (*Mutex)(m).begin("mutex.TryRLock")
+	if err == nil {
+		ok, err = m.read((*Mutex)(m).try(lock.Read))
+	}
+	return ok, call.End(0, err)
+}
+
+func (m *RWMutex) read(o outcome, err error) (bool, error) {
+	switch {
+	case err != nil:
+		return false, err
+	case o.result != lock.Granted:
+		return false, o.err()
+	}
+	m.reading.Add(1)
+	return true, nil
+}
+
+// RUnlock ends one RLock of this rank. It flushes no window.
+func (m *RWMutex) RUnlock() error {
+	x := (*Mutex)(m)
+	if x.fast() && m.unread() {
+		m.cell.Leave(int(m.rank))
+		return nil
+	}
+	call, err := x.begin("mutex.RUnlock")
+	switch {
+	case err != nil:
+	case !m.unread():
+		err = ErrNotHeld
+	case m.home.proxied():
+		_, err = x.ask(context.Background(), verbRelease, lock.Read, 0)
+	default:
+		m.cell.Leave(int(m.rank))
+	}
+	return call.End(0, err)
+}
+
+func (m *RWMutex) unread() bool {
+	for n := m.reading.Load(); n > 0; n = m.reading.Load() {
+		if m.reading.CompareAndSwap(n, n-1) {
+			return true
+		}
+	}
+	return false
+}
+
+// RLocker returns RLock and RUnlock as a sync.Locker, whose methods panic on an error.
+func (m *RWMutex) RLocker() sync.Locker { return (*readLocker)(m) }
+
+type readLocker RWMutex
+
+func (l *readLocker) Lock()   { must((*RWMutex)(l).RLock(context.Background())) }
+func (l *readLocker) Unlock() { must((*RWMutex)(l).RUnlock()) }

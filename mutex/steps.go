@@ -1,0 +1,189 @@
+package mutex
+
+import (
+	"context"
+	"time"
+
+	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/lock"
+	"github.com/onesided/onesided/internal/node"
+	"github.com/onesided/onesided/rma"
+)
+
+// This file takes a rank's steps on a cell itself, or hands them to the home's agent.
+
+type outcome struct {
+	result lock.Result
+	holder int    // if OwnerDied, the dead rank, or -1 during its repair; if Busy, the holder, or -1
+	token  uint64 // drawn with a grant, or 0
+}
+
+func (o outcome) err() error {
+	if o.result == lock.OwnerDied {
+		return &rma.Error{Op: "mutex", Rank: o.holder, Err: ErrOwnerDied}
+	}
+	return nil
+}
+
+func outcomeOf(cell *lock.Cell, result lock.Result) outcome {
+	o := outcome{result: result, holder: -1}
+	if result != lock.Granted {
+		if holder, died := cell.Holder(); died || result == lock.Busy {
+			o.holder = holder
+		}
+	}
+	return o
+}
+
+func (m *Mutex) cellErr() error {
+	if m.cell.Err() != nil {
+		return m.home.set.g.Node.AwaitLoss(m.home.set.g.World(m.home.rank))
+	}
+	return nil
+}
+
+func (m *Mutex) try(mode lock.Mode) (o outcome, err error) {
+	if m.home.proxied() {
+		o, err = m.ask(context.Background(), verbTry, mode, 0)
+	} else {
+		o = outcomeOf(&m.cell, m.cell.Insist(int(m.rank), mode))
+		err = m.cellErr()
+	}
+	// This rank may hear of a death before the home does.
+	if err == nil && o.result == lock.Busy && o.holder >= 0 && m.home.set.g.Gone(o.holder) != nil {
+		o.result, err = lock.OwnerDied, m.home.err()
+	}
+	return o, err
+}
+
+// acquire needs the gate. Its result is not Busy.
+func (m *Mutex) acquire(ctx context.Context, mode lock.Mode) (outcome, error) {
+	if m.home.proxied() {
+		const promptly = 50 * time.Microsecond
+		d := m.details()
+		d.prompt = host.Now()-d.unlocked < promptly
+		return m.ask(ctx, verbAcquire, mode, 0)
+	}
+	if result := m.cell.Try(int(m.rank), mode); result != lock.Busy {
+		return outcomeOf(&m.cell, result), m.cellErr()
+	}
+	return m.await(ctx, mode)
+}
+
+func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
+	s, rank := m.home.set, int(m.rank)
+	// A waiter watches the word, unless that takes the network, or slows a holder's long turn.
+	asleep := s.byRDMA || s.quantum != 0
+	var flags lock.Flags
+	if asleep {
+		flags = lock.Asleep
+	}
+	d := m.details()
+	m.cell.Enqueue(rank, mode, flags)
+	w := s.g.Node.Wait(m.key(), m.purpose())
+	defer w.End()
+	for seen := d.news.Load() - 1; ; {
+		if w.Sleepy() && !asleep {
+			m.cell.Sleep(rank)
+			asleep, seen = true, d.news.Load()-1
+		}
+		if err := m.home.err(); err != nil {
+			return outcome{}, err // the cell is of no more use to anybody
+		}
+		if news := d.news.Load(); news != seen || !asleep {
+			seen = news
+			if result := m.cell.Step(rank, mode); result != lock.Busy || m.cell.Err() != nil {
+				if s.quantum != 0 {
+					d.granted, d.turnEnd = host.Now(), 0
+				}
+				return outcomeOf(&m.cell, result), m.cellErr()
+			}
+		}
+		if err := w.Pause(ctx); err != nil {
+			m.cell.Cancel(rank)
+			return outcome{}, err
+		}
+	}
+}
+
+// release needs the gate.
+func (m *Mutex) release() error {
+	quantum := m.home.set.quantum
+	switch {
+	case m.home.proxied():
+		// A rank that keeps coming straight back has its place kept for the round trip that this takes.
+		// Without that, the ranks near the home would have the mutex to themselves.
+		const patience = 500 * time.Microsecond
+		d, verb, keep := m.details(), verbRelease, time.Duration(0)
+		if quantum != 0 {
+			verb, keep = verbPark, quantum
+		} else if d.prompt {
+			keep = patience
+		}
+		_, err := m.ask(context.Background(), verb, lock.Write, uint64(keep))
+		d.unlocked, d.prompt = host.Now(), false
+		return err
+	case quantum != 0:
+		m.releaseOrPark()
+	default:
+		m.cell.Release(int(m.rank))
+	}
+	return m.cellErr()
+}
+
+// releaseOrPark releases a mutex under Quantum. A turn begins only once another rank waits.
+func (m *Mutex) releaseOrPark() {
+	rank, d := int(m.rank), m.more.Load()
+	if (d == nil || d.turnEnd == 0) && !m.beginTurn() {
+		if m.home.remote != nil || !m.cell.Drop() {
+			m.cell.Release(rank)
+		}
+		return
+	}
+	if d = m.more.Load(); host.Now() < d.turnEnd {
+		m.cell.Park(rank)
+		return
+	}
+	d.turnEnd = 0
+	m.cell.Expire(rank)
+	m.cell.Release(rank)
+}
+
+func (m *Mutex) beginTurn() bool {
+	var began time.Duration
+	if d := m.more.Load(); d != nil {
+		began, d.granted = d.granted, 0
+	}
+	if !m.cell.Contended() || !m.cell.Awaited(int(m.rank)) {
+		return false
+	}
+	d, now := m.details(), host.Now()
+	if began == 0 {
+		began = now
+	}
+	d.turnEnd = later(began, m.home.set.quantum)
+	m.cell.Reserve(int(m.rank))
+	if d.expiry == nil {
+		d.expiry = time.AfterFunc(d.turnEnd-now, m.expire)
+	} else {
+		d.expiry.Reset(d.turnEnd - now)
+	}
+	return true
+}
+
+// later adds without overflow.
+func later(now, d time.Duration) time.Duration { return now + min(d, 1<<62) }
+
+func (m *Mutex) expire() {
+	if m.home.err() == nil {
+		m.cell.Expire(int(m.rank))
+	}
+}
+
+func (m *Mutex) key() node.Key {
+	return node.Key{Object: m.home.set.g.ID, Index: uint64(m.home.rank)<<32 | uint64(m.index)}
+}
+
+func (m *Mutex) purpose() node.Purpose {
+	return node.Purpose{What: "a mutex", Peer: m.home.set.g.World(m.home.rank), Detail: (*waker)(m)}
+}
