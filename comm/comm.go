@@ -21,7 +21,7 @@ func (c *Comm) Rank() int {
 	if c.Size() == 0 {
 		return -1
 	}
-	return c.group().Rank
+	return c.group().Me
 }
 
 // Size returns the number of ranks, failed ones included; 0 for a nil communicator.

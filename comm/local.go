@@ -87,7 +87,7 @@ func (j *localJob) run(world *Comm) {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 		if err != nil {
-			j.fail(fmt.Errorf("rank %d: %w", g.Rank, err))
+			j.fail(fmt.Errorf("rank %d: %w", g.Me, err))
 		}
 		stop()
 		kill()

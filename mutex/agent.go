@@ -33,7 +33,7 @@ func (a *agent) start(s *set) {
 }
 
 func (a *agent) cell(index uint32) *lock.Cell {
-	return &a.set.homes[a.set.g.Rank].mutex(int(index)).cell
+	return &a.set.homes[a.set.g.Me].mutex(int(index)).cell
 }
 
 // serve takes a question whose index is in range.
@@ -174,7 +174,7 @@ func (a *agent) evict(dead int) {
 			delete(a.waiting, c)
 		}
 	}
-	for index := range s.homes[s.g.Rank].count {
+	for index := range s.homes[s.g.Me].count {
 		if peek := lock.At(s.own.Mem[index*s.cellSize:], len(s.homes), s.readers, nil); peek.Troubled(dead) {
 			a.cell(uint32(index)).Evict(dead, true)
 		}

@@ -88,7 +88,7 @@ func (s *set) allocate(n *node.Node, count int) error {
 func onlyRDMA(g *group.Group) bool {
 	n := g.Node
 	for rank := range g.Size() {
-		if world := g.World(rank); rank != g.Rank && (n.Link(world) != node.IB || n.Swapped(world)) {
+		if world := g.World(rank); rank != g.Me && (n.Link(world) != node.IB || n.Swapped(world)) {
 			return false
 		}
 	}

@@ -26,7 +26,7 @@ func (*service) Place(int, transport.Header, int) []byte { return nil }
 
 func (v *service) Deliver(from int, h transport.Header, _ []byte) {
 	s := (*set)(v)
-	mine := h.B < uint32(s.count(s.g.Rank)) && !s.byRDMA
+	mine := h.B < uint32(s.count(s.g.Me)) && !s.byRDMA
 	isRank := h.X < uint64(len(s.homes))
 	mode := lock.Mode(h.Flags)
 	switch {
@@ -71,11 +71,11 @@ type waker Mutex
 func (w *waker) Wake(rank int, proxied bool) {
 	s, home, index := w.home.set, w.home.rank, uint32(w.index)
 	switch {
-	case proxied && home == s.g.Rank:
+	case proxied && home == s.g.Me:
 		s.agent.desk.Nudge(client{index, rank})
 	case proxied:
 		s.g.Post(home, transport.Header{Kind: kindNudge, B: index, X: uint64(rank)}, nil, 0)
-	case rank == s.g.Rank:
+	case rank == s.g.Me:
 		(*Mutex)(w).wake()
 	default:
 		s.g.Post(rank, transport.Header{Kind: kindWake, B: index, X: uint64(home)}, nil, 0)

@@ -120,13 +120,13 @@ func (h *home) mutex(index int) *Mutex {
 		return m
 	}
 	s := h.set
-	m := &Mutex{home: h, index: int32(index), rank: int32(s.g.Rank)}
+	m := &Mutex{home: h, index: int32(index), rank: int32(s.g.Me)}
 	var mem []byte
 	if h.mem != nil {
 		mem = h.mem[index*s.cellSize:]
 	}
 	if h.remote != nil {
-		m.cell = lock.Remote(h.remote, uint64(index)*uint64(s.cellSize), mem, s.g.Rank, len(s.homes), (*waker)(m))
+		m.cell = lock.Remote(h.remote, uint64(index)*uint64(s.cellSize), mem, s.g.Me, len(s.homes), (*waker)(m))
 	} else if mem != nil {
 		m.cell = lock.At(mem, len(s.homes), s.readers, (*waker)(m))
 	}
@@ -137,7 +137,7 @@ func (h *home) mutex(index int) *Mutex {
 func (h *home) connect() {
 	s, n, world := h.set, h.set.g.Node, h.set.g.World(h.rank)
 	h.mutexes = make([]atomic.Pointer[Mutex], h.count)
-	if h.rank == s.g.Rank {
+	if h.rank == s.g.Me {
 		h.mem = s.own.Mem
 	} else if n.Direct(world) {
 		h.mem, _ = s.maps.View(n, world, h.card) // what cannot be mapped is asked for

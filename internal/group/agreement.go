@@ -101,19 +101,19 @@ func (g *Group) advance(t topic) {
 	if a.round == 0 && !a.entered {
 		return
 	}
-	parent := parentOf(g.Rank, g.isGone)
-	if a.round > 0 && parent != g.Rank && a.told != parent+1 {
+	parent := parentOf(g.Me, g.isGone)
+	if a.round > 0 && parent != g.Me && a.told != parent+1 {
 		a.told = parent + 1
 		g.say(parent, kindVerdict, t, a.round-1, a.verdict)
 	}
-	if !a.entered || !g.hasVotes(t, parent == g.Rank) {
+	if !a.entered || !g.hasVotes(t, parent == g.Me) {
 		return
 	}
 	if t == topicUser {
 		a.merge(g.failedSet())
 	}
-	if parent == g.Rank {
-		g.decide(t, g.Rank, a.value)
+	if parent == g.Me {
+		g.decide(t, g.Me, a.value)
 	} else if a.sentTo != parent+1 {
 		a.sentTo = parent + 1
 		g.Node.Watch(g.World(parent))
@@ -124,7 +124,7 @@ func (g *Group) advance(t topic) {
 // hasVotes reports whether every child has voted.
 func (g *Group) hasVotes(t topic, root bool) bool {
 	a, all := &g.agreements[t], true
-	for _, child := range childrenOf(g.Rank, g.Size(), root, g.isGone) {
+	for _, child := range childrenOf(g.Me, g.Size(), root, g.isGone) {
 		p := a.parties[child]
 		if p.voted {
 			continue
@@ -132,7 +132,7 @@ func (g *Group) hasVotes(t topic, root bool) bool {
 		all = false
 		g.Node.Watch(g.World(child))
 		// An adopted child may have had the verdict of a farewell, and be gone.
-		if t == topicFarewell && (child-1)/2 != g.Rank && !p.asked {
+		if t == topicFarewell && (child-1)/2 != g.Me && !p.asked {
 			a.note(child, func(p *party) { p.asked = true })
 			g.say(child, kindAsk, t, a.round, nil)
 		}

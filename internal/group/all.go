@@ -10,7 +10,7 @@ import (
 // allgather fills the blocks of all ranks, from this one on, by Bruck's doubling.
 func (c *turn) allgather(b blocks, mine []byte) {
 	elem.Copy(b.run(0, 1), mine)
-	for d, me, size := 1, c.g.Rank, c.g.Size(); d < size; d *= 2 {
+	for d, me, size := 1, c.g.Me, c.g.Size(); d < size; d *= 2 {
 		n := min(d, size-d)
 		c.step(wrap(me+size-d, size), b.run(0, n), wrap(me+d, size), b.run(d, d+n))
 	}
@@ -26,7 +26,7 @@ func (g *Group) Allgather(dst []byte, src Data) (err error) {
 	b := c.even(g.Size(), len(src.Bytes))
 	c.need("dst", dst, len(b.buf))
 	if c.allgather(b, src.Bytes); c.err == nil {
-		rotate(dst, b.buf, g.Rank*b.size)
+		rotate(dst, b.buf, g.Me*b.size)
 	}
 	return nil
 }
@@ -44,7 +44,7 @@ func (g *Group) Allgatherv(src Data) (parts [][]byte, err error) {
 	if c.allgather(b, src.Bytes); c.err != nil {
 		return nil, nil
 	}
-	return b.parts(g.Rank), nil
+	return b.parts(g.Me), nil
 }
 
 // longBlock is the bytes from which Alltoall sends each block straight to its rank.
@@ -85,7 +85,7 @@ func (g *Group) Alltoall(dst []byte, src Data) (err error) {
 
 // alltoall is Bruck's: a block that must go i ranks ahead takes the steps that are the bits of i.
 func (c *turn) alltoall(dst, src []byte, block int) {
-	me, size := c.g.Rank, c.g.Size()
+	me, size := c.g.Me, c.g.Size()
 	work := c.even(2*size, block)
 	out, in := work.run(size, size+size/2), work.run(size+size/2, 2*size)
 	if c.err == nil {
@@ -110,7 +110,7 @@ func (c *turn) alltoall(dst, src []byte, block int) {
 
 // pairwise exchanges a block with each rank in turn.
 func (c *turn) pairwise(out func(rank int) []byte, in blocks) {
-	me, size := c.g.Rank, c.g.Size()
+	me, size := c.g.Me, c.g.Size()
 	for d := 1; d < size; d++ {
 		to, from := wrap(me+d, size), wrap(me+size-d, size)
 		c.step(to, out(to), from, in.run(from, from+1))

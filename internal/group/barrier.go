@@ -14,7 +14,7 @@ func (g *Group) Barrier() (err error) {
 	c := g.begin(tagBarrier, nil)
 	c.barriers++
 	for step, size := 0, len(g.members); 1<<step < size && !c.broken; step++ {
-		to, from := wrap(g.Rank+1<<step, size), wrap(g.Rank+size-1<<step, size)
+		to, from := wrap(g.Me+1<<step, size), wrap(g.Me+size-1<<step, size)
 		if err := g.Send(to, transport.Header{Kind: kindToken, B: uint32(step)}, nil, transport.Quiet); err != nil {
 			c.giveUp(blame(to, err))
 		} else if err := c.awaitToken(step, from); err != nil {

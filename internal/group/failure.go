@@ -53,7 +53,7 @@ func (g *Group) flood(h transport.Header) {
 	if g.Node.Leaving() {
 		return
 	}
-	for to := range node.Neighbours(g.Rank, g.Size(), g.isGone) {
+	for to := range node.Neighbours(g.Me, g.Size(), g.isGone) {
 		g.Post(to, h, nil, 0)
 	}
 }

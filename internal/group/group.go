@@ -17,7 +17,7 @@ import (
 // Group is one rank's view of a communicator.
 type Group struct {
 	Node *node.Node
-	Rank int
+	Me   int    // this rank
 	ID   uint32 // this rank's object id
 
 	*roster

@@ -27,7 +27,7 @@ func Start(cfg node.Config, recorder *observe.Recorder) (*Group, error) {
 		for rank := range members {
 			members[rank] = int32(rank)
 		}
-		o.world, g.Rank, g.roster, g.ids = g, n.Rank, newRoster(n, members), slices.Repeat([]uint32{g.ID}, n.Size())
+		o.world, g.Me, g.roster, g.ids = g, n.Rank, newRoster(n, members), slices.Repeat([]uint32{g.ID}, n.Size())
 		g.open()
 		return nil
 	}
@@ -101,7 +101,7 @@ func (g *Group) Dup() (*Group, error) {
 
 func (g *Group) duplicate(f *family, attach func(*Group) Service) (*Group, error) {
 	child := g.office.newGroup(f)
-	child.Rank, child.roster = g.Rank, g.roster
+	child.Me, child.roster = g.Me, g.roster
 	status := child.register()
 	if attach != nil {
 		child.service = attach(child)
@@ -152,7 +152,7 @@ func (g *Group) Split(color, key int) (*Group, error) {
 	for _, rank := range ranks {
 		members, child.ids = append(members, g.members[rank]), append(child.ids, le.Uint32(cards[rank][16:]))
 	}
-	child.Rank, child.roster = slices.Index(ranks, g.Rank), newRoster(g.Node, members)
+	child.Me, child.roster = slices.Index(ranks, g.Me), newRoster(g.Node, members)
 	child.open()
 	return child, nil
 }

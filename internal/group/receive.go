@@ -175,9 +175,9 @@ func (g *Group) judge(t *transfer, h *transport.Header, payload []byte) (int, er
 	sent, wanted := h.Y/uint64(t.typ.Size), len(t.buf)/t.typ.Size
 	switch collective := h.Flags&flagCollective != 0; {
 	case collective && h.Y > room:
-		return 0, blame(from, fmt.Errorf("%w: %w: it sent %d elements where rank %d expects %d", rma.ErrMismatch, rma.ErrTruncated, sent, g.Rank, wanted))
+		return 0, blame(from, fmt.Errorf("%w: %w: it sent %d elements where rank %d expects %d", rma.ErrMismatch, rma.ErrTruncated, sent, g.Me, wanted))
 	case collective && h.Y < room:
-		return 0, blame(from, fmt.Errorf("%w: it sent %d elements where rank %d expects %d", rma.ErrMismatch, sent, g.Rank, wanted))
+		return 0, blame(from, fmt.Errorf("%w: it sent %d elements where rank %d expects %d", rma.ErrMismatch, sent, g.Me, wanted))
 	case h.Y > room:
 		return len(t.buf), blame(from, fmt.Errorf("%w: %d elements for a buffer of %d", rma.ErrTruncated, sent, wanted))
 	}
@@ -191,14 +191,14 @@ func (g *Group) checkType(typ *elem.Type, h *transport.Header) error {
 		return blame(from, err)
 	}
 	if h.Y > 0 && (!typ.Matches(uint32(h.X)) || h.Y%uint64(typ.Size) != 0) {
-		return blame(from, fmt.Errorf("%w: its message of %d bytes is not made of %v, as rank %d expects", rma.ErrMismatch, h.Y, typ, g.Rank))
+		return blame(from, fmt.Errorf("%w: its message of %d bytes is not made of %v, as rank %d expects", rma.ErrMismatch, h.Y, typ, g.Me))
 	}
 	return nil
 }
 
 // complete ends a receive whose data has come.
 func (g *Group) complete(t *transfer) {
-	if from := int(t.peer); g.Node.Swapped(g.World(from)) != g.Node.Disguised && from != g.Rank {
+	if from := int(t.peer); g.Node.Swapped(g.World(from)) != g.Node.Disguised && from != g.Me {
 		t.typ.Swap(t.buf[:t.size], t.buf[:t.size])
 	}
 	g.finish(t)

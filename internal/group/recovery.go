@@ -36,8 +36,8 @@ func ballot(ok bool) []byte {
 
 // adopt returns once this rank, too, has lost the ranks that a verdict lists.
 func (g *Group) adopt(verdict []byte) error {
-	if hasBit(verdict, g.Rank+1) {
-		return blame(g.Rank, fmt.Errorf("%w: the other ranks have given this one up", rma.ErrRankFailed))
+	if hasBit(verdict, g.Me+1) {
+		return blame(g.Me, fmt.Errorf("%w: the other ranks have given this one up", rma.ErrRankFailed))
 	}
 	for rank := range min(g.Size(), 8*len(verdict)) {
 		if hasBit(verdict, rank+1) && !g.isGone(rank) {
@@ -85,8 +85,8 @@ func (g *Group) Shrink() (*Group, error) {
 	}
 	var members []int32
 	for rank, world := range g.members {
-		if rank == g.Rank {
-			child.Rank = len(members)
+		if rank == g.Me {
+			child.Me = len(members)
 		}
 		if !hasBit(verdict, rank+1) {
 			members, child.ids = append(members, world), append(child.ids, ids[rank])
@@ -111,7 +111,7 @@ func (g *Group) agreeOnIDs(ok bool, id uint32) (ids []uint32, verdict []byte, er
 		part := ids[first:min(first+batch, len(ids))]
 		value := make([]byte, start+idSize*len(part))
 		copy(value, ballot(ok))
-		if i := g.Rank - first; i >= 0 && i < len(part) {
+		if i := g.Me - first; i >= 0 && i < len(part) {
 			binary.LittleEndian.PutUint32(value[start+idSize*i:], id)
 		}
 		verdict, err = g.agree(topicUser, value, "the survivors to shrink")

@@ -36,7 +36,7 @@ func (g *Group) Reduce(dst []byte, src Data, combine elem.Kernel, root int) (err
 	c, t := g.begin(tagReduce, src.Type), g.tree(root)
 	defer c.end(&err)
 	sum := src.Bytes
-	if g.Rank == root {
+	if g.Me == root {
 		c.need("dst", dst, len(sum))
 	}
 	if t.span > 1 {
@@ -48,7 +48,7 @@ func (g *Group) Reduce(dst []byte, src Data, combine elem.Kernel, root int) (err
 			}
 		}
 	}
-	if g.Rank != root {
+	if g.Me != root {
 		c.send(t.parent, sum)
 	} else if c.err == nil {
 		elem.Copy(dst, sum)
@@ -86,18 +86,18 @@ func (g *Group) Allreduce(dst []byte, src Data, combine elem.Kernel) (err error)
 	cube := cube{size: 1 << (bits.Len(uint(len(g.members))) - 1)}
 	cube.pairs = len(g.members) - cube.size
 	sum, in := c.pair(src.Bytes)
-	paired := g.Rank < 2*cube.pairs
+	paired := g.Me < 2*cube.pairs
 	switch {
 	case !paired:
-		cube.me = g.Rank - cube.pairs
-	case g.Rank%2 == 1:
-		c.send(g.Rank-1, sum)
-		if c.receive(g.Rank-1, sum) {
+		cube.me = g.Me - cube.pairs
+	case g.Me%2 == 1:
+		c.send(g.Me-1, sum)
+		if c.receive(g.Me-1, sum) {
 			elem.Copy(dst, sum)
 		}
 		return nil
 	default:
-		if cube.me = g.Rank / 2; c.receive(g.Rank+1, in) {
+		if cube.me = g.Me / 2; c.receive(g.Me+1, in) {
 			combine(sum, in)
 		}
 	}
@@ -106,7 +106,7 @@ func (g *Group) Allreduce(dst []byte, src Data, combine elem.Kernel) (err error)
 	} else {
 		for d := 1; d < cube.size; d *= 2 {
 			if partner := cube.partner(d); c.step(partner, sum, partner, in) {
-				if partner < g.Rank {
+				if partner < g.Me {
 					sum, in = in, sum
 				}
 				combine(sum, in)
@@ -114,7 +114,7 @@ func (g *Group) Allreduce(dst []byte, src Data, combine elem.Kernel) (err error)
 		}
 	}
 	if paired {
-		c.send(g.Rank+1, sum)
+		c.send(g.Me+1, sum)
 	}
 	if c.err == nil {
 		elem.Copy(dst, sum)
@@ -165,7 +165,7 @@ func (g *Group) Scan(dst []byte, src Data, combine elem.Kernel, exclusive bool) 
 	}
 	c := g.begin(tag, src.Type)
 	defer c.end(&err)
-	wanted := !exclusive || g.Rank > 0
+	wanted := !exclusive || g.Me > 0
 	if wanted {
 		c.need("dst", dst, n)
 	}
@@ -173,7 +173,7 @@ func (g *Group) Scan(dst []byte, src Data, combine elem.Kernel, exclusive bool) 
 	through, before, in := buf[:n], buf[n:2*n], buf[2*n:]
 	elem.Copy(through, src.Bytes)
 	for d := 1; d < g.Size(); d *= 2 {
-		to, from := g.Rank+d, max(g.Rank-d, nobody)
+		to, from := g.Me+d, max(g.Me-d, nobody)
 		if to >= g.Size() {
 			to = nobody
 		}

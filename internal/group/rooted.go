@@ -14,12 +14,12 @@ type tree struct{ rank, size, parent, span int }
 
 func (g *Group) tree(root int) tree {
 	size := len(g.members)
-	place := wrap(g.Rank+size-root, size)
+	place := wrap(g.Me+size-root, size)
 	if place == 0 {
-		return tree{g.Rank, size, nobody, size}
+		return tree{g.Me, size, nobody, size}
 	}
 	low := place & -place
-	return tree{g.Rank, size, wrap(g.Rank+size-low, size), min(low, size-place)}
+	return tree{g.Me, size, wrap(g.Me+size-low, size), min(low, size-place)}
 }
 
 func (t tree) child(d int) int { return wrap(t.rank+d, t.size) }
@@ -65,11 +65,11 @@ func (g *Group) Gather(dst []byte, src Data, root int) (err error) {
 	c, t := g.begin(tagGather, src.Type), g.tree(root)
 	defer c.end(&err)
 	b := c.even(t.span, len(src.Bytes))
-	if g.Rank == root {
+	if g.Me == root {
 		c.need("dst", dst, len(b.buf))
 	}
 	elem.Copy(b.run(0, 1), src.Bytes)
-	if c.gather(t, b); g.Rank == root && c.err == nil {
+	if c.gather(t, b); g.Me == root && c.err == nil {
 		rotate(dst, b.buf, root*b.size)
 	}
 	return nil
@@ -83,9 +83,9 @@ func (g *Group) Scatter(dst Data, src []byte, root int) (err error) {
 	c, t := g.begin(tagScatter, dst.Type), g.tree(root)
 	defer c.end(&err)
 	b := c.even(t.span, len(dst.Bytes))
-	if g.Rank == root && len(src) != len(b.buf) {
+	if g.Me == root && len(src) != len(b.buf) {
 		c.poison(fmt.Errorf("%w: src has %d elements, not %d for each of %d ranks", rma.ErrRange, len(src)/c.typ.Size, b.size/c.typ.Size, g.Size()))
-	} else if g.Rank == root {
+	} else if g.Me == root {
 		rotate(b.buf, src, len(src)-root*b.size)
 	}
 	if c.scatter(t, b); c.err == nil {
@@ -106,7 +106,7 @@ func (g *Group) Gatherv(src Data, root int) (parts [][]byte, err error) {
 	c.gather(t, blocksOf(sizes))
 	b := c.uneven(sizes, src.Type)
 	elem.Copy(b.run(0, 1), src.Bytes)
-	if c.gather(t, b); g.Rank == root && c.err == nil {
+	if c.gather(t, b); g.Me == root && c.err == nil {
 		return b.parts(root), nil
 	}
 	return nil, nil
@@ -120,7 +120,7 @@ func (g *Group) Scatterv(typ *elem.Type, parts [][]byte, root int) (mine []byte,
 	c, t := g.begin(tagScatterv, sizeType), g.tree(root)
 	defer c.end(&err)
 	sizes := make([]uint64, t.span)
-	if g.Rank != root || !c.hasParts(parts) {
+	if g.Me != root || !c.hasParts(parts) {
 		parts = nil
 	}
 	for i := range parts {

@@ -39,7 +39,7 @@ type Service interface {
 }
 
 func (g *Group) address(to int, h *transport.Header) int {
-	h.Object, h.A = g.ids[to], uint32(g.Rank)
+	h.Object, h.A = g.ids[to], uint32(g.Me)
 	return int(g.members[to])
 }
 

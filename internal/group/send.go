@@ -84,7 +84,7 @@ func (g *Group) StartMessage(d Data, to, tag int) (*request.State, error) {
 // startSend sends a message, or else an offer of it and returns its transfer.
 func (g *Group) startSend(d Data, to, tag int, flags uint8) (*transfer, error) {
 	world := g.World(to)
-	if g.Node.Disguised && to != g.Rank {
+	if g.Node.Disguised && to != g.Me {
 		swapped := make([]byte, len(d.Bytes))
 		d.Type.Swap(swapped, d.Bytes)
 		d.Bytes = swapped

@@ -37,7 +37,7 @@ func (g *Group) Share(card []byte, status error) (cards [][]byte, err error) {
 // share returns all cards, and the first rank that failed. Short cards travel with their lengths.
 func (c *turn) share(card []byte, failed bool) (cards [][]byte, culprit int) {
 	const slotSize, start = 128, 9
-	size, me := c.g.Size(), c.g.Rank
+	size, me := c.g.Size(), c.g.Me
 	slot := append(binary.LittleEndian.AppendUint64(nil, uint64(len(card))), 0)
 	if failed {
 		slot[start-1] = 1

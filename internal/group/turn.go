@@ -127,7 +127,7 @@ func (c *turn) giveUp(err error) {
 // poison records an error of this rank's making, if it is the first.
 func (c *turn) poison(err error) {
 	if err != nil && c.err == nil {
-		c.err = Named("comm", c.g.Rank, err)
+		c.err = Named("comm", c.g.Me, err)
 	}
 }
 
@@ -213,7 +213,7 @@ func (t *transfer) reset() {
 }
 
 func (c *turn) sendPoison(to int) error {
-	culprit := Named("comm", c.g.Rank, c.err).(*rma.Error) //nolint:errorlint // Named returns no other
+	culprit := Named("comm", c.g.Me, c.err).(*rma.Error) //nolint:errorlint // Named returns no other
 	text := node.EncodeError(culprit.Err)
 	c.g.office.accounts[c.g.World(to)].spent.Add(int32(len(text) + overhead))
 	return c.g.Send(to, transport.Header{
@@ -234,9 +234,9 @@ func (c *turn) complain(from int) {
 	if tag := int(t.tag); tag != c.tag {
 		c.discord = flagDiscord
 		if tag&^tagLong != c.tag&^tagLong {
-			c.poison(blame(from, fmt.Errorf("%w: it is in %s, and rank %d in %s", rma.ErrMismatch, tagName(tag), c.g.Rank, tagName(c.tag))))
+			c.poison(blame(from, fmt.Errorf("%w: it is in %s, and rank %d in %s", rma.ErrMismatch, tagName(tag), c.g.Me, tagName(c.tag))))
 		} else if t.flags&flagPoison == 0 {
-			c.poison(blame(from, fmt.Errorf("%w: its length differs from rank %d's", rma.ErrMismatch, c.g.Rank)))
+			c.poison(blame(from, fmt.Errorf("%w: its length differs from rank %d's", rma.ErrMismatch, c.g.Me)))
 		}
 	}
 	c.poison(t.err)
