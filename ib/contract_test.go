@@ -1,0 +1,17 @@
+//go:build ib
+
+package ib
+
+import (
+	"testing"
+
+	"github.com/onesided/onesided/internal/tcp"
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/transport/transporttest"
+)
+
+func open(cfg transport.Config) (transport.Transport, error) { return Open(cfg, tcp.Open) }
+
+func TestContract(t *testing.T)     { transporttest.Run(t, open) }
+func TestProcesses(t *testing.T)    { transporttest.RunProcesses(t, open) }
+func TestNoAllocation(t *testing.T) { transporttest.NoAllocation(t, open) }
