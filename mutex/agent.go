@@ -59,8 +59,14 @@ func (a *agent) serve(from int, q transport.Header) {
 	case v == verbCancel:
 		delete(a.waiting, c)
 		cell.Cancel(from)
+		if holder == from && mode != lock.Read { // the grant crossed this message
+			a.release(c, cell, false, 0)
+		}
 	case v == verbAdopt && cell.Adopt(from, int(q.X)):
 		result = lock.Granted
+		a.unreserve(c, cell) // a repair may end with no release to do it
+	case v == verbHolder && cell.Dirty():
+		result = lock.OwnerDied
 	case v == verbRelease && mode == lock.Read:
 		if cell.Reads(from) {
 			cell.Leave(from)
@@ -109,10 +115,7 @@ func (a *agent) release(c client, cell *lock.Cell, park bool, keep time.Duration
 		until = 0
 	}
 	if until <= now {
-		if had {
-			delete(a.reserved, c)
-			cell.Expire(c.rank)
-		}
+		a.unreserve(c, cell)
 		cell.Release(c.rank)
 		return
 	}
@@ -122,6 +125,13 @@ func (a *agent) release(c client, cell *lock.Cell, park bool, keep time.Duration
 		cell.Park(c.rank)
 	} else {
 		cell.Release(c.rank)
+	}
+}
+
+func (a *agent) unreserve(c client, cell *lock.Cell) {
+	if _, had := a.reserved[c]; had {
+		delete(a.reserved, c)
+		cell.Expire(c.rank)
 	}
 }
 
@@ -152,8 +162,7 @@ func (a *agent) expire() {
 		}
 		cell := a.cell(c.index)
 		if holder, _ := cell.Holder(); holder != c.rank { // a holder's release must find its turn over
-			delete(a.reserved, c)
-			cell.Expire(c.rank)
+			a.unreserve(c, cell)
 		}
 	}
 	if next != math.MaxInt64 {

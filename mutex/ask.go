@@ -86,7 +86,8 @@ func (cs *calls) close(ticket uint64, o outcome) *call {
 	return c
 }
 
-// answered takes an answer. A grant whose call was cancelled goes straight back.
+// answered takes an answer. A reader's grant whose call was cancelled goes straight back; the home
+// takes a writer's back by itself.
 func (s *set) answered(home int, h transport.Header) {
 	o := outcome{result: lock.Result(h.Code), holder: -1}
 	if o.result == lock.Granted {
@@ -96,7 +97,7 @@ func (s *set) answered(home int, h transport.Header) {
 	}
 	if s.calls.close(h.Y, o) != nil {
 		s.g.Node.Wake(callKey(s, h.Y))
-	} else if o.result == lock.Granted {
+	} else if o.result == lock.Granted && lock.Mode(h.Flags) == lock.Read {
 		s.g.Post(home, question(h.B, verbRelease, lock.Mode(h.Flags), 0, 0), nil, 0)
 	}
 }

@@ -143,10 +143,8 @@ func (m *Mutex) TryLock() (bool, error) {
 	switch {
 	case err != nil:
 		return false, call.End(0, err)
-	case m.holding.Load() == repairing:
-		return false, call.End(0, outcome{result: lock.OwnerDied, holder: -1}.err())
 	case !m.gate.CompareAndSwap(open, closed):
-		return false, call.End(0, nil)
+		return false, call.End(0, m.whyBusy())
 	}
 	o, err := m.try(lock.Write)
 	err = m.take(o, err)

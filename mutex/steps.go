@@ -56,6 +56,22 @@ func (m *Mutex) try(mode lock.Mode) (o outcome, err error) {
 	return o, err
 }
 
+// whyBusy returns the error, if any, of a TryLock that another goroutine of this rank keeps out.
+func (m *Mutex) whyBusy() (err error) {
+	var o outcome
+	switch holding := m.holding.Load(); {
+	case holding == locked || holding == tokenDrawn:
+	case m.home.proxied():
+		o, err = m.ask(context.Background(), verbHolder, lock.Write, 0)
+	case m.cell.Dirty():
+		o = outcomeOf(&m.cell, lock.OwnerDied)
+	}
+	if err != nil {
+		return err
+	}
+	return o.err()
+}
+
 // acquire needs the gate. Its result is not Busy.
 func (m *Mutex) acquire(ctx context.Context, mode lock.Mode) (outcome, error) {
 	if m.home.proxied() {

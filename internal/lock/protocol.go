@@ -161,14 +161,16 @@ func (c *Cell) Release(rank int) {
 }
 
 // pass moves the cell on from the state w, unless that has changed: to a waiter, or to nobody.
+// The knocks start again from one or none, so their count can wrap only within a single turn.
 func (c *Cell) pass(w word) bool {
+	quiet := w &^ knockMask
 	switch rank, f, found := c.scan(w.owner()); {
 	case !found:
-		return c.swap(w, w.next(free, w.owner())&^knockMask)
+		return c.swap(w, quiet.next(free, w.owner()))
 	case f&wantRead != 0:
-		return c.swap(w, w.next(offered|shared, rank))
+		return c.swap(w, quiet.next(offered|shared, rank)|oneKnock)
 	default:
-		return c.swap(w, w.next(offered, rank))
+		return c.swap(w, quiet.next(offered, rank)|oneKnock)
 	}
 }
 

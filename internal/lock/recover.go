@@ -5,6 +5,9 @@ func (c *Cell) Troubled(dead int) bool {
 	return !word(c.words[0].Load()).idle() || c.flags(dead) != 0 || c.Reads(dead)
 }
 
+// Dirty reports whether the cell needs repair, or is under repair.
+func (c *Cell) Dirty() bool { return c.load()&dirty != 0 }
+
 // Evict is the home's step for a rank that can no longer reach its memory. It withdraws what the
 // rank wanted, and finishes any hand-over that the rank had begun. A cell that the rank held
 // becomes an orphan if repairable, and is passed on if not.
@@ -29,7 +32,7 @@ func (c *Cell) Evict(dead int, repairable bool) {
 
 // alarm wakes every waiter of an orphan.
 func (c *Cell) alarm() {
-	if c.load()&dirty == 0 {
+	if !c.Dirty() {
 		return
 	}
 	for rank := range int(c.ranks) {
