@@ -49,12 +49,16 @@ func decodeChunks(wire []byte) (c chunks, ok bool) {
 	return c, c.shift < 64 && 1<<c.shift >= uint64(pageSize)
 }
 
+func (e *endpoint) chunkShift() uint8 {
+	return uint8(bits.Len64(min(uint64(e.options.chunk), e.device.MaxRegion, 1<<30)) - 1)
+}
+
 func (e *endpoint) Register(mem []byte) (key []byte, release func(), err error) {
 	if len(mem) == 0 {
 		return nil, nil, fmt.Errorf("%w: no memory to register", rma.ErrArg)
 	}
 	c := chunks{base: verbs.Address(mem)}
-	c.shift = uint8(bits.Len64(min(uint64(e.options.chunk), e.device.MaxRegion, 1<<30)) - 1)
+	c.shift = e.chunkShift()
 	var pieces [][]byte
 	for offset := 0; offset < len(mem); {
 		n := min(len(mem)-offset, 1<<c.shift-int((c.base%pageSize+uint64(offset))&(1<<c.shift-1)))
@@ -77,6 +81,9 @@ func (e *endpoint) Register(mem []byte) (key []byte, release func(), err error) 
 	}), nil
 }
 
+// peerMemory returns about what one link locks.
+func (e *endpoint) peerMemory() int { return linkMemory(e.options.pairs) + e.options.pairs*pairMemory }
+
 // headroom returns the locked memory that a window must leave for the connections still to come.
 // Without them, the other ranks could not even be told that it failed.
 func (e *endpoint) headroom() int {
@@ -87,7 +94,7 @@ func (e *endpoint) headroom() int {
 	var need uint64
 	for rank := range e.links {
 		if l := &e.links[rank]; l.card.Pairs != 0 && !l.dialed.Load() {
-			need += uint64(linkMemory(e.options.pairs) + e.options.pairs*pairMemory)
+			need += uint64(e.peerMemory())
 		}
 	}
 	return int(min(need, limit/2, 64<<20))

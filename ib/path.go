@@ -27,6 +27,24 @@ func (p Path) String() string {
 	return fmt.Sprintf("%s port %d GID %d (%s)", p.Device, p.Port.Number, p.GIDIndex, p.GID.Unmap())
 }
 
+// Limits is what the transport can do on a [Path]. Sizes are in bytes.
+type Limits struct {
+	MTU           int
+	Inline        int    // the longest put that needs no buffer
+	Message       int    // longer transfers are split
+	Region        uint64 // larger windows are registered in chunks
+	Gather        int    // the pieces of one write
+	Reads         int    // the reads and atomics that one queue pair has under way
+	Ranks         int    // the largest job that the completion queues have room for
+	PeerMemory    int    // about what a connection locks
+	Cache         int    // the budget of the registration cache
+	AtomicWithCPU bool   // the device's atomics also exclude its host's CPUs
+}
+
+// Probe opens the path as a rank would, has the device read this process's memory through it, and
+// returns its limits. It needs the build tag ib.
+func (p Path) Probe() (Limits, error) { return probe(p) }
+
 // Paths returns the paths that the RMA_IB_* variables allow, in the order in which a rank of this
 // process tries them: the device nearest to its cores first. On RoCE, addresses of iface, an
 // interface or a subnet as in RMA_IFACE, are preferred; it may be empty.

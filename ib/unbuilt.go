@@ -12,7 +12,9 @@ import (
 // Built reports whether this program has the verbs transport: whether it was built with the tag ib.
 const Built = false
 
+var errUnbuilt = fmt.Errorf("%w: the verbs transport needs the build tag ib (go build -tags ib)", rma.ErrUnsupported)
+
 // Open returns [rma.ErrUnsupported], since this program was built without the tag ib.
-func Open(transport.Config, transport.Opener) (transport.Transport, error) {
-	return nil, fmt.Errorf("%w: the verbs transport needs the build tag ib (go build -tags ib)", rma.ErrUnsupported)
-}
+func Open(transport.Config, transport.Opener) (transport.Transport, error) { return nil, errUnbuilt }
+
+func probe(Path) (Limits, error) { return Limits{}, errUnbuilt }

@@ -144,8 +144,9 @@ func (p *Pair) Connect(r Route) error {
 		return err
 	}
 	// Credits see to it that a receive is always posted, so a lack of one is a fault to report.
+	// Soft-RoCE takes a retry count of 7 to mean for ever.
 	return p.modify("RTS", C.struct_ibv_qp_attr{
-		qp_state: C.IBV_QPS_RTS, timeout: C.uint8_t(r.AckTimeout), retry_cnt: 7, rnr_retry: 0,
+		qp_state: C.IBV_QPS_RTS, timeout: C.uint8_t(r.AckTimeout), retry_cnt: 6, rnr_retry: 0,
 		sq_psn: C.uint32_t(r.SendSerial), max_rd_atomic: C.uint8_t(r.ReadsOut),
 	}, C.IBV_QP_TIMEOUT|C.IBV_QP_RETRY_CNT|C.IBV_QP_RNR_RETRY|C.IBV_QP_SQ_PSN|C.IBV_QP_MAX_QP_RD_ATOMIC)
 }
