@@ -34,8 +34,9 @@ type office struct {
 }
 
 type account struct {
-	spent atomic.Int32 // by this rank's messages that the peer holds
-	owed  atomic.Int32 // for the peer's messages that were received
+	spent  atomic.Int32 // by this rank's messages that the peer holds
+	owed   atomic.Int32 // for the peer's messages that were received
+	caught int32        // the same for those that were caught; it is the reader's of shared memory
 }
 
 // spend takes the credit for a message of n bytes, if there is enough.
@@ -56,6 +57,15 @@ func (o *office) spend(world, n int) bool {
 func (o *office) refund(world, n int) {
 	if owed := &o.accounts[world].owed; owed.Add(int32(n+overhead)) >= refundStep {
 		o.sendCredit(world, owed.Swap(0), transport.Quiet)
+	}
+}
+
+// refundCaught is refund for a message that was caught, which needs no atomic operation.
+func (o *office) refundCaught(world, n int) {
+	a := &o.accounts[world]
+	if a.caught += int32(n + overhead); a.caught >= refundStep {
+		o.sendCredit(world, a.caught, transport.Quiet)
+		a.caught = 0
 	}
 }
 

@@ -1,5 +1,11 @@
 package group
 
+import (
+	"sync/atomic"
+
+	"github.com/onesided/onesided/internal/host"
+)
+
 // An envelope is what messages and receives are matched by. A receive's may hold wildcards.
 type envelope struct{ peer, tag int32 }
 
@@ -48,12 +54,14 @@ func (l *list) remove(t *transfer, thread int) {
 // wanted, so entries are indexed only once a search has had to look further.
 type queue struct {
 	list
-	fresh *transfer // this one and all later ones are not indexed
-	index map[envelope]list
+	fresh  *transfer // this one and all later ones are not indexed
+	index  map[envelope]list
+	length atomic.Uint32 // may be read without the lock
 }
 
 func (q *queue) add(t *transfer) {
 	q.push(t, 0)
+	host.StoreRelease(&q.length, q.length.Load()+1)
 	if t.queued = true; q.fresh == nil {
 		q.fresh = t
 	}
@@ -64,6 +72,7 @@ func (q *queue) take(t *transfer) {
 		q.fresh = t.links[0].next
 	}
 	q.remove(t, 0)
+	host.StoreRelease(&q.length, q.length.Load()-1)
 	for thread := 1; thread <= int(t.indexed); thread++ {
 		key := t.patterns()[thread]
 		l := q.index[key]
@@ -95,6 +104,8 @@ func (q *queue) catchUp(last uint8) {
 
 // A mailbox matches messages with receives, each in the order in which they came.
 type mailbox struct{ messages, receives queue }
+
+func (b *mailbox) isEmpty() bool { return b.messages.length.Load()|b.receives.length.Load() == 0 }
 
 // glance is how many entries a search looks at before it turns to the index.
 const glance = 8

@@ -37,12 +37,36 @@ func (g *Group) Receive(d Data, from, tag int) (Status, error) {
 	if from == ProcNull {
 		return nullStatus, nil
 	}
+	if got, ok := g.catch(d, from, tag, 0); ok {
+		return Status{from, got, count(len(d.Bytes), d.Type)}, nil
+	}
 	t := spareTransfers.Get().(*transfer)
 	g.startReceive(t, d, from, tag, 0)
 	g.await(t, "a message", from)
 	status, err := t.status(), t.err
 	t.recycle()
 	return status, err
+}
+
+// catch receives a message without posting a receive, and returns its tag. That works if nothing
+// else is in the mailbox, and the next message to arrive matches and just fills the buffer.
+func (g *Group) catch(d Data, from, tag int, flags uint8) (got int, ok bool) {
+	box := g.box(flags)
+	if from == AnySource || g.mixed || len(d.Bytes) > eagerLimit || !box.isEmpty() {
+		return 0, false
+	}
+	world := g.World(from)
+	ok = g.Node.Catch(world, func(h *transport.Header, payload []byte) bool {
+		got = int(h.B)
+		if h.Object != g.ID || h.Kind != kindEager || h.Flags&^flagAwaited != flags || tag != got && tag != AnyTag ||
+			len(payload) != len(d.Bytes) || !d.Type.Matches(uint32(h.X)) || !box.isEmpty() {
+			return false
+		}
+		copy(d.Bytes, payload)
+		g.office.refundCaught(world, len(payload))
+		return true
+	})
+	return got, ok
 }
 
 // Pending is a receive that nobody waits in.

@@ -25,8 +25,8 @@ type turn struct {
 	doomed atomic.Uint64 // see Group.doom; 0 if none is
 
 	tokens    [maxSteps]atomic.Uint32 // how many have come for each step of a barrier
-	barriers  uint32
-	abstained bool // see confirm
+	taken     [maxSteps]uint32        // how many of those were awaited
+	abstained bool                    // see confirm
 
 	sync.Mutex
 	g       *Group
@@ -182,6 +182,11 @@ func (c *turn) step(to int, out []byte, from int, in []byte) bool {
 		if err != nil {
 			c.giveUp(Named("comm", to, err))
 			return false
+		}
+	}
+	if from != nobody && offer == nil && c.err == nil {
+		if _, ok := g.catch(Data{in, c.typ}, from, c.tag, flagCollective); ok {
+			return true
 		}
 	}
 	if from != nobody {

@@ -65,3 +65,12 @@ func (c Cores) Shared(other Cores) (n int) {
 	}
 	return n
 }
+
+// Union adds the processors of other to c, and returns the result, as append does.
+func (c Cores) Union(other Cores) Cores {
+	c = append(c, make(Cores, max(len(other)-len(c), 0))...)
+	for i, b := range other {
+		c[i] |= b
+	}
+	return c
+}

@@ -36,6 +36,8 @@ type Node struct {
 	// Disguised says that this rank claims the byte order that it has not, and so swaps all that it
 	// sends and serves. It is a test hook.
 	Disguised bool
+	// Packed says that all ranks are on one machine, and outnumber their cores. They agree on it.
+	Packed bool
 
 	job     boot.Job
 	exit    func(code int)
@@ -63,6 +65,7 @@ type link struct {
 type peer struct {
 	link    *link
 	arch    arch.Descriptor
+	near    bool // the link is Shm
 	swapped bool
 	gone    atomic.Pointer[error]
 	outbox  outbox

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/boot"
@@ -45,9 +46,6 @@ const (
 
 // Start is collective. It takes over the job, which it closes on failure.
 func Start(cfg Config) (*Node, error) {
-	if runtime.GOMAXPROCS(0) < 2 {
-		runtime.GOMAXPROCS(2) // one is for serving peers while the program computes
-	}
 	n := &Node{
 		Rank: cfg.Job.Rank(), Settings: cfg.Settings, job: cfg.Job, exit: cfg.Exit,
 		peers: make([]peer, cfg.Job.Size()),
@@ -82,7 +80,7 @@ func (n *Node) start(cfg Config) error {
 	sharing := n.Settings.Transport == "" || n.Settings.Transport == Shm
 	for rank, other := range all {
 		if rank == n.Rank || sharing && bytes.Equal(other[helloHost], hello[helloHost]) {
-			n.peers[rank].link, nearCards[rank] = near, other[helloCard]
+			n.peers[rank].link, n.peers[rank].near, nearCards[rank] = near, true, other[helloCard]
 		}
 	}
 	var farCards [][][]byte
@@ -92,6 +90,7 @@ func (n *Node) start(cfg Config) error {
 		}
 	}
 	n.job.Started()
+	n.spareProcessors()
 	if err := cfg.Prepare(n); err != nil {
 		return err
 	}
@@ -109,6 +108,28 @@ func (n *Node) start(cfg Config) error {
 	n.started.Store(true)
 	n.watchNext()
 	return nil
+}
+
+// programProcessors is the GOMAXPROCS that the program had before any rank started in it.
+var programProcessors = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
+
+// spareProcessors raises GOMAXPROCS by one for each transport that reaches another process. Its
+// goroutine would otherwise wait out the time slices of the goroutines that compute.
+func (n *Node) spareProcessors() {
+	want := 2
+	if !n.goroutines {
+		spare := len(n.network)
+		for rank := range n.peers {
+			if rank != n.Rank && n.peers[rank].near {
+				spare++
+				break
+			}
+		}
+		want = max(want, programProcessors()+spare)
+	}
+	if runtime.GOMAXPROCS(0) < want {
+		runtime.GOMAXPROCS(want)
+	}
 }
 
 // introduce opens shared memory, and returns this rank's first record.
@@ -161,7 +182,8 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 	mine, rivals := all[n.Rank], 0
 	cores := host.Cores(mine[helloCores])
 	forced, forcer := "", 0
-	wires.OneHost = true
+	wires.OneHost, n.Packed = true, true
+	var used host.Cores
 	for rank, other := range all {
 		var wire [4]byte
 		copy(wire[:], other[helloArch])
@@ -171,7 +193,9 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 		}
 		wires.Arch[rank], n.peers[rank].arch = word, word
 		wires.OneHost = wires.OneHost && bytes.Equal(other[helloHost], mine[helloHost])
-		if bytes.Equal(other[helloKernel], mine[helloKernel]) && cores.Shared(other[helloCores]) > 0 {
+		if used = used.Union(other[helloCores]); !bytes.Equal(other[helloKernel], mine[helloKernel]) {
+			n.Packed = false
+		} else if cores.Shared(other[helloCores]) > 0 {
 			rivals++
 		}
 		switch name := string(other[helloForced]); {
@@ -184,6 +208,7 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 	for rank := range n.peers {
 		n.peers[rank].swapped = n.Arch(rank).NeedsSwap(n.Arch(n.Rank))
 	}
+	n.Packed = n.Packed && n.Size() > used.Shared(used)
 	wires.Crowded, n.Settings.Transport = rivals > cores.Shared(cores), forced
 	if forced == Shm && !wires.OneHost {
 		far := slices.IndexFunc(all, func(r record) bool { return !bytes.Equal(r[helloHost], all[0][helloHost]) })

@@ -8,16 +8,26 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/transport"
 )
 
-// How long a waiter stays awake. It spins, then yields its core, then sleeps.
+// How long a waiter stays awake. It spins, then yields its core now and then, and then sleeps. If
+// other threads want the core, it yields at every turn. A turn is one look at shared memory.
 const (
-	spinTurns  = 96  // before it yields, if its rank has a core to itself
-	yieldTurns = 600 // since the last arrival, before it sleeps
+	spinTurns  = 96   // before it attends the transports
+	yieldTurns = 256  // between yields
+	awakeTurns = 4800 // since the last arrival, before it sleeps
+	callTurns  = 8    // what a system call counts for
+
+	// A yield that takes this long went to another thread. The core counts as shared until so many
+	// yields in a row have not.
+	takenYield  = 1500 * time.Nanosecond
+	quickYields = 8
 	// A yield that takes this long went to a thread that computes. Yielding to that costs a
 	// scheduler tick each time, while a sleeper is let in at once.
-	slowYield = time.Millisecond
-	shunTime  = 20 * time.Millisecond
+	slowYield    = time.Millisecond
+	shunTime     = 20 * time.Millisecond
+	shunnedTurns = awakeTurns / 5 // what a yield that is left out counts for
 )
 
 // Key names an event on this rank.
@@ -48,6 +58,7 @@ type waits struct {
 	led        atomic.Bool  // a waiter attends the transports
 	woke       atomic.Bool  // a sleeper was woken since the leader looked
 	shunUntil  atomic.Int64 // nobody yields before this time
+	shared     atomic.Int32 // the quick yields to go until the core counts as this rank's own
 	sleeping   atomic.Int32
 
 	mu       sync.Mutex
@@ -77,8 +88,8 @@ type Waiter struct {
 	key     Key
 	purpose Purpose
 	turns   int
+	yielded int // the turn of the last yield
 	leads   bool
-	last    time.Duration
 	sleeper *sleeper
 }
 
@@ -102,7 +113,7 @@ func (w *Waiter) Pause(ctx context.Context) error {
 		}
 	}
 	w.turns++
-	if w.turns < spinTurns && !n.crowded && n.network == nil {
+	if w.turns < spinTurns && n.hasCore() && (n.network == nil || w.purpose.Peer >= 0 && n.peers[w.purpose.Peer].near) {
 		if !n.shm.Poll() {
 			host.Relax()
 		}
@@ -127,42 +138,74 @@ func (w *Waiter) stayAwake() bool {
 		if !n.led.CompareAndSwap(false, true) {
 			return n.Poll()
 		}
-		w.leads, w.last = true, host.Now()
+		w.leads = true
 		n.attend(true)
 	}
 	if n.Poll() {
-		w.turns, w.last = spinTurns, 0
+		w.turns, w.yielded = spinTurns, spinTurns
 		if n.woke.Load() && n.woke.Swap(false) {
 			runtime.Gosched()
 		}
 		return true
 	}
+	if n.network != nil {
+		w.turns += callTurns
+	}
 	switch {
-	case w.turns > spinTurns+yieldTurns:
+	case w.turns > awakeTurns:
 		return false
 	case n.goroutines:
+		w.turns += callTurns
 		runtime.Gosched()
-		return true
-	case !n.crowded && w.turns%8 != 0:
+	case n.hasCore() && w.turns < w.yielded+yieldTurns:
 		host.Relax()
-		return true
-	case w.last == 0:
-		w.last = host.Now()
-	}
-	if int64(w.last) < n.shunUntil.Load() {
-		return !n.crowded && w.skipYield()
-	}
-	host.Yield()
-	before := w.last
-	if w.last = host.Now(); w.last-before > slowYield {
-		n.shunUntil.Store(int64(w.last + shunTime))
+	default:
+		if w.turns += callTurns; !n.yield() {
+			w.turns += shunnedTurns
+			w.yielded = w.turns
+			return n.hasCore()
+		}
+		w.yielded = w.turns
 	}
 	return true
 }
 
-func (w *Waiter) skipYield() bool {
-	w.last = 0
+// hasCore reports whether spinning here keeps no other thread from running.
+func (n *Node) hasCore() bool { return !n.crowded && n.shared.Load() == 0 }
+
+// yield offers the core to other threads and learns from how long they keep it. It reports false
+// if that is shunned.
+func (n *Node) yield() bool {
+	before := host.Now()
+	if int64(before) < n.shunUntil.Load() {
+		return false
+	}
+	host.Yield()
+	switch after := host.Now(); {
+	case after-before > slowYield:
+		n.shunUntil.Store(int64(after + shunTime))
+		n.shared.Store(0) // no quick yield could say so while they are shunned
+	case n.crowded:
+	case after-before > takenYield:
+		n.shared.Store(quickYields)
+	default:
+		n.shared.Store(max(n.shared.Load()-1, 0))
+	}
 	return true
+}
+
+// Catch is the short way for a message that the caller is about to wait for. If the next message
+// over shared memory comes soon, from a rank in this one's byte order, it goes to take, which is
+// bound by the rules of an Object's methods. If take reports false, it is delivered as any other.
+func (n *Node) Catch(from int, take func(*transport.Header, []byte) bool) bool {
+	if p := &n.peers[from]; !p.near || p.swapped || n.Disguised {
+		return false
+	}
+	turns := 0
+	if n.hasCore() {
+		turns = spinTurns
+	}
+	return n.shm.Catch(from, turns, take)
 }
 
 func (w *Waiter) resign() {

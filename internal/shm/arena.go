@@ -70,17 +70,23 @@ func (a *arena) Allocate(n int) ([]byte, uint64, error) {
 	}
 	a.mu.Lock()
 	key := a.end
-	a.end += (uint64(span(n)) + keyAlign - 1) &^ (keyAlign - 1)
+	end := key + (uint64(span(n))+keyAlign-1)&^(keyAlign-1)
+	a.end = end
 	a.mu.Unlock()
 	mem, err := a.mapFile(a.fd, key, n)
-	if err != nil {
-		return nil, 0, err
-	}
-	if err := a.reserve(key, n); err != nil {
+	if err == nil {
+		if err = a.reserve(key, n); err == nil {
+			return mem, key, nil
+		}
 		a.Release(mem, key)
-		return nil, 0, err
 	}
-	return mem, key, nil
+	// Nobody knows the key, and later ones must not count it against RLIMIT_FSIZE.
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.end == end {
+		a.end = key
+	}
+	return nil, 0, err
 }
 
 // reserve takes the pages in steps, as other ranks may be taking theirs.

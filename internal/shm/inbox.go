@@ -25,8 +25,8 @@ const (
 // Ranks of any architecture share it, so its words have 32 bits, and those that count are
 // little-endian. Each group of words has a pair of cache lines to itself.
 type inbox struct {
-	// The writer's rank+1. Taken by compare-and-swap (acquire) and freed by a release store, which
-	// orders the plain words after it.
+	// The writer's rank+1. Taken by compare-and-swap and freed by an atomic store, which order the
+	// plain words after it. That store is also the fence between a cell's stamp and the doorbell.
 	writer                 atomic.Uint32
 	tail, bulkTail         little
 	seenHead, seenBulkHead little
@@ -133,8 +133,9 @@ func (in *inbox) append(from int, h *transport.Header, payload []byte) bool {
 	c.size.set(size)
 	c.bulkEnd.set(bulkEnd)
 	h.Encode(&c.header)
-	c.stamp.Store(le(tail + 1))
-	in.advance(c)
+	// Nothing touches the cell from here on: that would take its line back from the reader.
+	host.StoreRelease(&c.stamp, le(tail+1))
+	in.advance(bulkEnd)
 	return true
 }
 
@@ -143,8 +144,8 @@ func (in *inbox) fits(tail, bulkEnd uint32) bool {
 }
 
 // advance moves the tail past a published cell.
-func (in *inbox) advance(c *cell) {
-	in.bulkTail = c.bulkEnd
+func (in *inbox) advance(bulkEnd uint32) {
+	in.bulkTail.set(bulkEnd)
 	in.tail.set(in.tail.get() + 1)
 }
 
@@ -152,7 +153,7 @@ func (in *inbox) advance(c *cell) {
 func (in *inbox) mend() {
 	tail := in.tail.get()
 	if c := in.at(tail); c != nil {
-		in.advance(c)
+		in.advance(c.bulkEnd.get())
 	} else if c := in.at(tail - 1); c != nil {
 		in.bulkTail = c.bulkEnd
 	}

@@ -37,14 +37,47 @@ func (t *Transport) drain() {
 			t.cfg.Receiver.Deliver(from, h, in.payload(c))
 		}
 		head++
-		host.StoreRelease(&t.head, head)
-		host.StoreRelease(&in.bulkHead, uint32(c.bulkEnd))
-		host.StoreRelease(&in.head, le(head))
+		t.consume(c, head)
 	}
+	in.offerRoom()
+}
+
+// consume frees a cell, which lies before head.
+func (t *Transport) consume(c *cell, head uint32) {
+	host.StoreRelease(&t.head, head)
+	host.StoreRelease(&t.inbox.bulkHead, uint32(c.bulkEnd))
+	host.StoreRelease(&t.inbox.head, le(head))
+}
+
+func (in *inbox) offerRoom() {
 	if in.roomWanted.Load() != 0 {
 		in.roomWanted.Store(0)
 		host.Wake(&in.roomWanted)
 	}
+}
+
+// Catch spins for up to so many turns until there is a message. If the oldest is from the peer, it
+// goes to take in place of Deliver, and stays unless take reports true. The caller is the reader all
+// that time, so that no lock lies between the message's arrival and its use.
+func (t *Transport) Catch(peer, turns int, take func(*transport.Header, []byte) bool) (taken bool) {
+	if !t.reading.CompareAndSwap(0, 1) {
+		return false
+	}
+	in, head := t.inbox, t.head.Load()
+	c := in.at(head)
+	for ; c == nil && turns > 0; turns-- {
+		host.Relax()
+		c = in.at(head)
+	}
+	if c != nil && int(c.from.get()) == peer && !t.peers[peer].lost {
+		t.caught.Decode(&c.header)
+		if taken = take(&t.caught, in.payload(c)); taken {
+			t.consume(c, head+1)
+			in.offerRoom()
+		}
+	}
+	host.StoreRelease(&t.reading, 0)
+	return taken
 }
 
 // Attend implements transport.Transport.

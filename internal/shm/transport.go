@@ -44,8 +44,9 @@ type Transport struct {
 	inbox *inbox
 	peers []*peer // nil for a rank that is reached otherwise
 
-	reading atomic.Uint32 // the reader's lock
-	head    atomic.Uint32 // the reader's own copy of inbox.head
+	reading atomic.Uint32    // the reader's lock
+	head    atomic.Uint32    // the reader's own copy of inbox.head
+	caught  transport.Header // the reader's; a local one would escape
 
 	closed  atomic.Bool
 	done    chan struct{}
@@ -104,7 +105,7 @@ func (t *Transport) Send(rank int, h transport.Header, payload []byte, mode tran
 	in := p.inbox.Load()
 	if in != nil && in.writer.CompareAndSwap(0, le(uint32(t.cfg.Rank+1))) {
 		sent := in.append(t.cfg.Rank, &h, payload)
-		host.StoreRelease(&in.writer, 0)
+		in.writer.Store(0)
 		if sent {
 			in.ring(mode&transport.Quiet != 0)
 			return true
@@ -132,7 +133,7 @@ func (t *Transport) sendSlow(p *peer, h *transport.Header, payload []byte, mode 
 			continue
 		}
 		sent := in.append(t.cfg.Rank, h, payload)
-		host.StoreRelease(&in.writer, 0)
+		in.writer.Store(0)
 		in.ring(sent && mode&transport.Quiet != 0)
 		if sent || !wait {
 			return sent

@@ -5,7 +5,9 @@
 //
 // # Limits
 //
-//   - A payload is at most 512 KiB. Quiet and Expect are ignored. A rank does not send to itself.
+//   - A payload is at most 512 KiB. Quiet is ignored. A rank does not send to itself.
+//   - When a rank stops polling after a run of waits in quick succession, and nobody sleeps, the
+//     next message may lie for up to 250 µs.
 //   - A card lists at most 8 addresses, IPv4 first, and no link-local one. Each has a listener. A
 //     dialer gives one a head start of 25 ms before it also tries the next.
 //   - An idle connection costs a descriptor and under 2 KiB, and no goroutine. TLS adds the buffers

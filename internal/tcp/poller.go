@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"os"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +18,7 @@ import (
 type poller struct {
 	inner, outer int
 	bell         int // an eventfd in the outer set
+	timer        int // a timerfd there, which ends a lease
 
 	mu       sync.Mutex // held while reading, and across every call of the Receiver
 	receiver transport.Receiver
@@ -27,15 +27,11 @@ type poller struct {
 	scratch  []byte
 	events   [64]unix.EpollEvent
 
-	armMu      sync.Mutex
-	attendants int
-	insisting  int         // reasons to read in the background whoever attends
-	disarmed   atomic.Bool // written under armMu
-	closed     bool
+	arming
 }
 
 func (p *poller) open(r transport.Receiver) (err error) {
-	p.inner, p.outer, p.bell = -1, -1, -1
+	p.inner, p.outer, p.bell, p.timer = -1, -1, -1, -1
 	p.receiver, p.scratch = r, aligned(scratchSize)
 	defer func() {
 		if err != nil {
@@ -50,8 +46,11 @@ func (p *poller) open(r transport.Receiver) (err error) {
 	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return os.NewSyscallError("eventfd", err)
 	}
-	for _, fd := range []int{p.inner, p.bell} {
-		if err := unix.EpollCtl(p.outer, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN}); err != nil {
+	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
+		return os.NewSyscallError("timerfd_create", err)
+	}
+	for _, fd := range []int{p.inner, p.bell, p.timer} {
+		if err := unix.EpollCtl(p.outer, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}); err != nil {
 			return os.NewSyscallError("epoll_ctl", err)
 		}
 	}
@@ -63,7 +62,7 @@ func (p *poller) close() {
 	p.armMu.Lock()
 	defer p.armMu.Unlock()
 	p.closed = true
-	for _, fd := range []int{p.inner, p.outer, p.bell} {
+	for _, fd := range []int{p.inner, p.outer, p.bell, p.timer} {
 		if fd >= 0 {
 			unix.Close(fd)
 		}
@@ -96,47 +95,23 @@ func (p *poller) ready() []unix.EpollEvent {
 }
 
 // sleep waits for a readable link while the poller is armed, or for interrupt. It reports false if
-// a signal came instead.
+// a signal or the end of a lease came instead.
 func (p *poller) sleep() bool {
-	var events [2]unix.EpollEvent
-	_, err := unix.EpollWait(p.outer, events[:], -1)
-	return err == nil
+	var events [3]unix.EpollEvent
+	n, _ := unix.EpollWait(p.outer, events[:], -1)
+	for _, event := range events[:max(n, 0)] {
+		if event.Fd == int32(p.timer) {
+			p.endLease()
+			n--
+		}
+	}
+	return n > 0
 }
 
 // interrupt ends every sleep from now on.
 func (p *poller) interrupt() {
 	// An eventfd that is written once cannot overflow.
 	_, _ = unix.Write(p.bell, binary.NativeEndian.AppendUint64(nil, 1))
-}
-
-// attend counts the goroutines that poll in a loop.
-func (p *poller) attend(delta int) {
-	p.armMu.Lock()
-	p.attendants += delta
-	p.arm()
-	p.armMu.Unlock()
-}
-
-// insist counts the reasons not to rely on them.
-func (p *poller) insist(delta int) {
-	p.armMu.Lock()
-	p.insisting += delta
-	p.arm()
-	p.armMu.Unlock()
-}
-
-func (p *poller) arm() {
-	disarm := p.attendants > 0 && p.insisting == 0
-	if p.closed || disarm == p.disarmed.Load() {
-		return
-	}
-	p.disarmed.Store(disarm)
-	event := unix.EpollEvent{Events: unix.EPOLLIN}
-	if disarm {
-		event.Events = 0
-	}
-	// Changing an entry that exists allocates nothing, and cannot fail.
-	_ = unix.EpollCtl(p.outer, unix.EPOLL_CTL_MOD, p.inner, &event)
 }
 
 // mute ends the calls of the Receiver. What arrives from then on is dropped.

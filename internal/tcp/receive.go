@@ -28,8 +28,8 @@ func (e *endpoint) Attend(on bool) {
 	}
 }
 
-// Expect has nothing to do: every message wakes the background goroutine, unless somebody attends.
-func (e *endpoint) Expect(bool) {}
+// Expect only rules out a lease: every message wakes the background goroutine, Quiet or not.
+func (e *endpoint) Expect(on bool) { e.poller.expect(on) }
 
 func (e *endpoint) Poll() bool {
 	if !e.poller.mu.TryLock() {
