@@ -109,6 +109,9 @@ func (w *wire) flags(rank int) Flags {
 }
 
 func (w *wire) scan(after, ranks int) (int, Flags, bool) {
+	if w.err.Load() != nil {
+		return 0, 0, false // after is no rank
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return scan(w.read(0, quads(ranks)), after, ranks)
