@@ -21,3 +21,40 @@ func Slice[T any](b []byte) []T {
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))/size)
 }
+
+// MaxAlign is the largest alignment that any element type needs on this machine.
+const MaxAlign = int(unsafe.Alignof(complex128(0)))
+
+// Size returns the bytes of a T, as a constant of each instance.
+func Size[T any]() uintptr { return unsafe.Sizeof(*(*T)(nil)) }
+
+// Address returns where b begins. That does not change once b is on the heap.
+func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+// Aligned reports whether b begins at a multiple of align, which is a power of two or 0.
+func Aligned(b []byte, align int) bool { return Address(b)&uint64(max(align, 1)-1) == 0 }
+
+// Borrow is [One] for a callee that the compiler cannot see, such as a [Kernel], and that keeps no
+// reference: *v does not escape to the heap.
+func Borrow[T any](v *T) []byte {
+	hidden := uintptr(unsafe.Pointer(v))
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&hidden)), unsafe.Sizeof(*v))
+}
+
+// Same reports whether *a and *b have the same bytes.
+func Same[T any](a, b *T) bool {
+	if unsafe.Sizeof(*a) == 8 {
+		return *(*[8]byte)(unsafe.Pointer(a)) == *(*[8]byte)(unsafe.Pointer(b))
+	}
+	return string(One(a)) == string(One(b))
+}
+
+// AddInteger adds *v to *dst and reports true, if their kind is a 64-bit integer. It is the
+// commonest [Kernel], in a form that is inlined.
+func AddInteger[T any](kind Kind, dst, v *T) bool {
+	if unsafe.Sizeof(*v) != 8 || kind != Int64 && kind != Uint64 {
+		return false
+	}
+	*(*uint64)(unsafe.Pointer(dst)) += *(*uint64)(unsafe.Pointer(v))
+	return true
+}

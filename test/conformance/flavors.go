@@ -85,12 +85,12 @@ func expose[T any](r *rig, f flavor, n int, opts ...window.Option) *exposure[T] 
 	case created, dynamic:
 		w.mem = make([]T, n+1)[1:] // aligned for T, and no better
 	case createdOnAllocMem, dynamicOnAllocMem:
-		block := got(comm.AllocMem[T](r.c, n+1))
+		block := got(window.AllocMem[T](r.c, n+1))
 		clear(block)
 		w.mem = block[1:]
 		w.free = func() {
 			must(w.Free())
-			must(comm.FreeMem(r.c, block))
+			must(window.FreeMem(r.c, block))
 		}
 	}
 	switch f {

@@ -260,14 +260,14 @@ func badAttaches(r *rig) {
 	same(mem, slices.Insert(make([]int64, 29), 19, 7), "the memory")
 	must(w.Free())
 
-	block := got(comm.AllocMem[int64](r.c, 10))
-	must(comm.FreeMem(r.c, block))
+	block := got(window.AllocMem[int64](r.c, 10))
+	must(window.FreeMem(r.c, block))
 	calls{
-		"a second FreeMem":   comm.FreeMem(r.c, block),
-		"FreeMem of a slice": comm.FreeMem(r.c, mem),
-		"AllocMem(-1)":       errOf(comm.AllocMem[int64](r.c, -1)),
+		"a second FreeMem":   window.FreeMem(r.c, block),
+		"FreeMem of a slice": window.FreeMem(r.c, mem),
+		"AllocMem(-1)":       errOf(window.AllocMem[int64](r.c, -1)),
 	}.refused(rma.ErrArg)
-	calls{"AllocMem of pointers": errOf(comm.AllocMem[*int64](r.c, 1))}.refused(rma.ErrType)
+	calls{"AllocMem of pointers": errOf(window.AllocMem[*int64](r.c, 1))}.refused(rma.ErrType)
 }
 
 // pick returns odd on one rank and usual on the others.
@@ -327,7 +327,7 @@ func noMemory(r *rig) {
 		}
 		calls{"Allocate": errOf(window.Allocate[slab](r.c, pick(r, rank, 1<<30, 1)))}.refused(causes...)
 		if r.me == rank {
-			calls{"AllocMem": errOf(comm.AllocMem[slab](r.c, 1<<30))}.refused(causes...)
+			calls{"AllocMem": errOf(window.AllocMem[slab](r.c, 1<<30))}.refused(causes...)
 		}
 		calls{
 			"Allocate":     errOf(window.Allocate[int64](r.c, pick(r, rank, math.MaxInt, 1))),

@@ -193,7 +193,7 @@ func launcher() {
 // hang prints its pid and waits for good.
 func hang(world *comm.Comm) error {
 	w := must(window.Allocate[byte](world, 1<<20))
-	must(window.Create(world, must(comm.AllocMem[byte](world, 1<<20))))
+	must(window.Create(world, must(window.AllocMem[byte](world, 1<<20))))
 	must(mutex.Create(world, 10))
 	fmt.Println(os.Getpid())
 	return w.WaitNotify(context.Background(), 0, 1)

@@ -1,0 +1,195 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onesided/onesided/internal/node"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// mostAsked bounds the messages of a link that await a reply, and so the memory of both its ends.
+const mostAsked = 64
+
+// A link carries one window's operations to one rank that this rank cannot map.
+type link struct {
+	*peer
+	swap   bool             // data changes its byte order on the way
+	remote transport.Remote // nil without RDMA
+
+	// mu is held while a message is built and sent. No delivery takes it.
+	mu        sync.Mutex
+	buffer    *buffer // nil while the batch is empty
+	batch     []byte
+	replySize int    // of the batch
+	pushes    uint64 // counts the batches
+	unasked   bool   // messages went out after the last that asked for a reply
+	locked    bool   // the peer was asked for its lock
+	grant     uint64 // the number of that message; nothing follows it before its reply
+	lastRead  uint64 // the last message whose reply has data
+	lastGet   uint64 // the last kindGet, whose data may still lie in the window
+	backstop  *time.Timer
+	armed     bool
+	watched   uint64 // pushes, when the backstop was set
+
+	asked, answered atomic.Uint64
+	moved, flushed  atomic.Uint64 // count the transfers by RDMA
+	replies
+}
+
+func newLink(p *peer) *link {
+	n, world := p.c.n, p.world()
+	l := &link{peer: p, swap: n.Swapped(world) != n.Disguised}
+	if n.Link(world) == node.IB && !n.Swapped(world) && p.data.RDMA != nil {
+		l.remote, _ = n.RDMA.Remote(world, p.data.RDMA) // without it, the peer serves
+	}
+	return l
+}
+
+// send sends a message, once the lock is granted and there is credit. The caller holds mu.
+func (l *link) send(h transport.Header, payload []byte) error {
+	h.Y = l.asked.Load() + 1
+	need, asks := l.grant, h.Flags&flagAsk != 0
+	if asks && h.Y > mostAsked {
+		need = max(need, h.Y-mostAsked)
+	}
+	err := l.await(need)
+	if l.unasked = !asks; asks {
+		l.asked.Store(h.Y)
+	}
+	if h.Flags&flagLock != 0 {
+		l.grant, l.locked = h.Y, true
+	}
+	if err == nil {
+		err = l.c.g.Send(l.rank, h, payload, 0)
+	}
+	if err != nil {
+		l.fail(err)
+	}
+	return err
+}
+
+// push sends the batch, with the lock that is owed. The caller holds mu.
+func (l *link) push(flags uint8) error {
+	if l.owed.Load() != 0 {
+		flags |= uint8(l.owed.Swap(0))
+	}
+	if flags&flagLock != 0 || l.replySize > 0 {
+		flags |= flagAsk
+	}
+	err := l.send(transport.Header{Kind: kindBatch, Flags: flags}, l.batch)
+	if l.buffer != nil {
+		l.buffer.release()
+	}
+	l.buffer, l.batch, l.replySize = nil, nil, 0
+	l.pushes++
+	return err
+}
+
+// await waits for the reply to a message. It fails only once no reply can touch a buffer.
+func (l *link) await(number uint64) error {
+	if l.answered.Load() >= number {
+		return nil
+	}
+	w := l.c.n.Wait(l.c.event(eventReply, l.rank), l.c.purpose("a window's lock or reply", l.rank))
+	defer w.End()
+	for l.answered.Load() < number {
+		if err := l.broken.Load(); err != nil {
+			return *err
+		}
+		_ = w.Pause(context.Background())
+	}
+	return nil
+}
+
+// acquire returns once the peer has granted the lock of the epoch, if it has one.
+func (l *link) acquire() error {
+	l.mu.Lock()
+	var err error
+	if l.owed.Load() != 0 {
+		err = l.push(0)
+	}
+	grant := l.grant
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err := l.await(grant); err != nil {
+		return err
+	}
+	return l.refusal()
+}
+
+// A completion says how far earlier operations are to be taken, and what is to happen then.
+type completion struct {
+	remote bool
+	flags  uint8 // flagUnlock or flagComplete
+	fence  bool  // a barrier follows, whose message cannot pass the operations
+}
+
+var (
+	locally  = completion{}
+	remotely = completion{remote: true}
+)
+
+// urge sends what a completion needs, and returns the message whose reply then shows it.
+func (l *link) urge(how completion) (number uint64, err error) {
+	if err := l.flushRDMA(); err != nil {
+		return 0, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	flags, pending := how.flags, l.buffer != nil
+	if flags&flagUnlock != 0 && !l.locked && (!pending || l.owed.Load() == 0) {
+		l.owed.Store(0) // the epoch was empty, or took no lock
+		flags = 0
+	}
+	if how.remote && (pending || l.unasked) {
+		flags |= flagAsk
+	}
+	if how.flags != 0 {
+		err = l.await(l.lastGet)
+	}
+	if flags != 0 || l.replySize > 0 || pending && how.fence {
+		err = cmp.Or(err, l.push(flags))
+	}
+	if how.flags&flagUnlock != 0 {
+		l.locked = false
+	}
+	if how.remote {
+		return l.asked.Load(), err
+	}
+	return l.lastRead, err
+}
+
+// settle waits for the reply that urge named, and returns what the target has refused since the
+// last time.
+func (l *link) settle(number uint64) error {
+	if err := l.await(number); err != nil {
+		return err
+	}
+	return l.takeFault()
+}
+
+func (l *link) flush(how completion) error {
+	number, err := l.urge(how)
+	if err != nil {
+		return err
+	}
+	return l.settle(number)
+}
+
+// forget drops the operations that a lost peer left incomplete, so that they fail no later call.
+func (l *link) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.broken.Load() != nil {
+		l.buffer, l.batch, l.replySize, l.unasked, l.locked, l.lastRead, l.lastGet = nil, nil, 0, false, false, 0, 0
+		l.owed.Store(0)
+		l.answered.Store(l.asked.Load())
+		l.flushed.Store(l.moved.Load())
+	}
+}

@@ -1,0 +1,40 @@
+package window
+
+import (
+	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/segment"
+)
+
+// AllocMem returns n zeroed elements that the other ranks of this host can map. Given to [Create] or
+// [Window.Attach], whole or in part, they are as fast as memory from [Allocate]. It is local. The
+// memory is not collected: it lasts until [FreeMem], or until the world is closed.
+func AllocMem[T any](c *comm.Comm, n int) ([]T, error) {
+	g := (*group.Group)(c)
+	call := g.Begin("window.AllocMem", -1)
+	if err := g.Usable(); err != nil {
+		return nil, call.End(0, err)
+	}
+	typ, err := elem.Of[T]()
+	if err != nil {
+		return nil, call.End(0, err)
+	}
+	size, err := segment.Bytes(n, typ.Size)
+	if size == 0 {
+		return nil, call.End(0, err)
+	}
+	mem, err := g.Node.Heap.Alloc(size)
+	return elem.Slice[T](mem), call.End(size, err)
+}
+
+// FreeMem frees a slice that [AllocMem] returned. It is rma.ErrArg for any other, and for one that a
+// window still exposes.
+func FreeMem[T any](c *comm.Comm, mem []T) error {
+	g := (*group.Group)(c)
+	call := g.Begin("window.FreeMem", -1)
+	if err := g.Usable(); err != nil || cap(mem) == 0 {
+		return call.End(0, err)
+	}
+	return call.End(0, g.Node.Heap.Free(elem.Bytes(mem)))
+}
