@@ -3,21 +3,18 @@ package comm_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
-	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/transport/transporttest"
 	"github.com/onesided/onesided/rma"
 )
-
-func TestMain(m *testing.M) {
-	runChild()
-	seedRapid()
-	goleak.VerifyTestMain(m)
-}
 
 // part is what one rank has for another.
 func part(from, to, n int) []int64 {
@@ -169,6 +166,7 @@ var (
 )
 
 func TestCollectivesMatchTheModel(t *testing.T) {
+	transporttest.CheckLeaks(t)
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 9).Draw(t, "size")
 		n, root := lengths.Draw(t, "n"), rapid.IntRange(0, size-1).Draw(t, "root")
@@ -215,5 +213,97 @@ func TestOneWrongLengthHangsNobody(t *testing.T) {
 		if failed == 0 || name[:3] == "All" && failed != size {
 			t.Fatalf("%d of %d ranks saw the mismatch: %v", failed, size, errs)
 		}
+	})
+}
+
+// Ranks that outnumber their cores take another way through a barrier.
+func TestBarrierHoldsEveryRank(t *testing.T) {
+	for _, packed := range []bool{false, true} {
+		for _, size := range []int{1, 2, 3, 8, 17, 18, 40} {
+			var arrived atomic.Int64
+			local(t, size, func(c *comm.Comm) {
+				inside(c).Node.Packed = packed
+				for round := range int64(20) {
+					arrived.Add(1)
+					check(c.Barrier())
+					if n := arrived.Load(); n < (round+1)*int64(size) || n >= (round+2)*int64(size) {
+						t.Errorf("packed %v: %d arrivals of %d ranks after round %d", packed, n, size, round)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestAllreduceGivesTheSameBits(t *testing.T) {
+	onEach(t, 7, func(t *testing.T, c *comm.Comm) {
+		for _, op := range []rma.Op{rma.Sum, rma.Max} {
+			for _, n := range []int{5, 10_000} {
+				values := make([]float64, n)
+				for i := range values {
+					values[i] = math.Pow(-7.3, float64((c.Rank()*5+i)%23))
+				}
+				values[0] = math.Copysign(0, float64(c.Rank()%2*2-1))
+				values[1] = math.Float64frombits(math.Float64bits(math.NaN()) + uint64(c.Rank()))
+				check(comm.Allreduce(c, values, values, op))
+				roots := slices.Clone(values)
+				check(comm.Bcast(c, roots, 0))
+				if !slices.EqualFunc(values, roots, func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }) {
+					t.Errorf("%v of %d: rank %d differs from rank 0", op, n, c.Rank())
+				}
+			}
+		}
+	})
+}
+
+func TestCollectivesOfDuplicatesRunAtOnce(t *testing.T) {
+	onEach(t, 3, func(t *testing.T, c *comm.Comm) {
+		var all sync.WaitGroup
+		for _, name := range allNames {
+			dup := must(c.Dup())
+			all.Go(func() {
+				for _, n := range []int{1, 9000, 1} {
+					is(t, errors.Join(collective(dup, name, n, 1), dup.Barrier()), nil)
+				}
+			})
+		}
+		all.Wait()
+	})
+}
+
+func TestRanksInDifferentCollectives(t *testing.T) {
+	onEach(t, 2, func(t *testing.T, c *comm.Comm) {
+		says(t, collective(c, []string{"Allreduce", "Allgather"}[c.Rank()], 1, 0), rma.ErrMismatch, "Allreduce", "Allgather")
+		if c.Rank() == 0 {
+			is(t, comm.Allreduce(c, []int64{0}, []int64{0}, rma.Sum), rma.ErrMismatch)
+		} else {
+			is(t, comm.Allreduce(c, []float64{0}, []float64{0}, rma.Sum), rma.ErrMismatch)
+		}
+		check(collective(c, "Allreduce", 1, 0))
+	})
+}
+
+func TestBadCollectiveArguments(t *testing.T) {
+	onEach(t, 3, func(t *testing.T, c *comm.Comm) {
+		one, three := []int64{1}, make([]int64, 3)
+		is(t, comm.Bcast(c, one, 3), rma.ErrRank)
+		is(t, comm.Reduce(c, one, one, rma.Sum, comm.ProcNull), rma.ErrRank)
+		is(t, comm.Allreduce(c, one, one, rma.Replace), rma.ErrArg)
+		is(t, comm.Allreduce(c, one, one, 0), rma.ErrArg)
+		is(t, comm.Allreduce(c, []float64{1}, []float64{1}, rma.Xor), rma.ErrType)
+		is(t, comm.AllreduceFunc(c, one, one, nil), rma.ErrArg)
+		is(t, comm.Bcast(c, []string{""}, 0), rma.ErrType)
+		is(t, comm.Alltoall(c, three[:2], three[:2]), rma.ErrRange)
+		is(t, comm.Scatter(c, one, three[:2], 1), rma.ErrRange)
+		is(t, errOf(comm.Scatterv(c, [][]int64{one}, 2)), rma.ErrRange)
+		is(t, errOf(comm.Alltoallv(c, [][]int64{one})), rma.ErrRange)
+
+		if c.Rank() == 1 {
+			three = three[:2]
+		}
+		err := comm.Allgather(c, three, one)
+		says(t, err, rma.ErrRange, "comm.Allgather", "dst has 2 elements")
+		equal(t, blamed(err), 1)
+		check(collective(c, "Allgather", 1, 0))
 	})
 }

@@ -15,11 +15,14 @@ const (
 	AnyTag    = math.MinInt32     // receives a message with any tag
 )
 
-// Status describes a message. That from ProcNull has the tag AnyTag and no elements.
+// Status describes a message. That from ProcNull has the tag AnyTag and no elements. A call that
+// fails without a message gives no elements.
 type Status struct {
 	Source, Tag int
 	Count       int // the elements that were stored; for a probe, those in the message
 }
+
+var noStatus = Status(group.NoStatus)
 
 // Send sends data to a rank, and returns once data is the caller's again. That may be before the
 // message is received, or not until then.
@@ -39,10 +42,10 @@ func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
 	call := c.group().Begin("comm.Recv", from)
 	d, err := group.DataOf(c.group(), buf)
 	if err != nil {
-		return Status{}, call.End(0, err)
+		return noStatus, call.End(0, err)
 	}
 	status, err := c.group().Receive(d, from, tag)
-	return Status(status), call.End(status.Count*d.Type.Size, err)
+	return Status(status), call.From(status.Source).End(status.Count*d.Type.Size, err)
 }
 
 // Isend is [Send] that does not wait for the receiver. data is the library's until the request is
@@ -84,7 +87,7 @@ func Irecv[T any](c *Comm, buf []T, from, tag int) (*Receive, error) {
 // AnySource, AnyTag and 0.
 func (r *Receive) Status() Status {
 	if r == nil {
-		return Status(group.NoStatus)
+		return noStatus
 	}
 	return Status(r.pending.Status())
 }
@@ -99,10 +102,10 @@ func Sendrecv[T any](c *Comm, data []T, to, sendTag int, buf []T, from, recvTag 
 	call := c.group().Begin("comm.Sendrecv", from)
 	out, err := group.DataOf(c.group(), data)
 	if err != nil {
-		return Status{}, call.End(0, err)
+		return noStatus, call.End(0, err)
 	}
 	status, err := c.group().Exchange(out, to, sendTag, group.Data{Bytes: elem.Bytes(buf), Type: out.Type}, from, recvTag)
-	return Status(status), call.End(len(out.Bytes)+status.Count*out.Type.Size, err)
+	return Status(status), call.From(status.Source).End(len(out.Bytes)+status.Count*out.Type.Size, err)
 }
 
 // Probe waits for a message that [Recv] would get, and describes it in elements of T. The message
@@ -121,8 +124,8 @@ func probe[T any](c *Comm, op string, from, tag int, wait bool) (Status, bool, e
 	call := c.group().Begin(op, from)
 	d, err := group.DataOf[T](c.group(), nil)
 	if err != nil {
-		return Status{}, false, call.End(0, err)
+		return noStatus, false, call.End(0, err)
 	}
 	status, found, err := c.group().Probe(d.Type, from, tag, wait)
-	return Status(status), found, call.End(0, err)
+	return Status(status), found, call.From(status.Source).End(0, err)
 }

@@ -86,6 +86,8 @@ func start(op string, job boot.Job, cfg config, town *shm.Town, exit func(int)) 
 		watch.Stats = os.Stderr
 	}
 	recorder, err := observe.New(watch)
-	g, err := group.Start(node.Config{Job: job, Settings: cfg.Settings, Status: cmp.Or(cfg.err, err), Town: town, Exit: exit}, recorder)
+	g, err := group.Start(node.Config{
+		Job: job, Settings: cfg.Settings, Status: cmp.Or(cfg.err, err), Recorder: recorder, Town: town, Exit: exit,
+	})
 	return (*Comm)(g), group.Named(op, -1, err)
 }

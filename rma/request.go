@@ -17,7 +17,7 @@ func (r *Request) state() *request.State { return (*request.State)(r) }
 
 // Wait returns the operation's result once it is complete. If ctx ends first, the error wraps the
 // context's, and the request stays pending.
-func (r *Request) Wait(ctx context.Context) error {
+func (r *Request) Wait(ctx context.Context) (err error) {
 	s := r.state()
 	if s.Finished() {
 		return s.Err()
@@ -25,6 +25,7 @@ func (r *Request) Wait(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext("rma.Wait")
 	}
+	defer s.BeginWait().End("rma.Wait", &err)
 	if s.Driver().Spin(ctx, s.Finished); !s.Finished() {
 		select {
 		case <-s.Done():
@@ -68,7 +69,7 @@ func WaitAll(ctx context.Context, reqs ...*Request) (first error) {
 // WaitAny waits until one request is complete, and returns its index and result. It skips nil
 // requests, and returns -1 if all are nil or ctx ends first. Set a returned request to nil before
 // the next call. It takes at most 65,535 pending requests.
-func WaitAny(ctx context.Context, reqs ...*Request) (int, error) {
+func WaitAny(ctx context.Context, reqs ...*Request) (_ int, err error) {
 	const op, most = "rma.WaitAny", 65535
 	index := slices.IndexFunc(reqs, func(r *Request) bool { return r != nil })
 	if index < 0 {
@@ -83,6 +84,7 @@ func WaitAny(ctx context.Context, reqs ...*Request) (int, error) {
 		return -1, errNilContext(op)
 	}
 	if !found() {
+		defer first.BeginWait().End(op, &err)
 		first.Driver().Spin(ctx, found)
 	}
 	if !found() {

@@ -26,6 +26,14 @@ func (g *Group) Begin(op string, peer int) Call {
 	return Call{op, peer, g, observe.Now()}
 }
 
+// From names the peer of a call that began with AnySource, once it is known.
+func (c Call) From(source int) Call {
+	if c.peer == AnySource {
+		c.peer = source
+	}
+	return c
+}
+
 // End ends a call that moved so many bytes, and returns its error as an *rma.Error.
 func (c Call) End(bytes int, err error) error {
 	if err == nil && c.g == nil {

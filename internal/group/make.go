@@ -10,9 +10,9 @@ import (
 	"github.com/onesided/onesided/internal/observe"
 )
 
-// Start starts a rank, and returns its world. The recorder may be nil.
-func Start(cfg node.Config, recorder *observe.Recorder) (*Group, error) {
-	o, started := &office{recorder: recorder}, make(chan struct{})
+// Start starts a rank, and returns its world.
+func Start(cfg node.Config) (*Group, error) {
+	o, started := &office{recorder: cfg.Recorder}, make(chan struct{})
 	defer close(started)
 	cfg.Prepare = func(n *node.Node) error {
 		o.node, o.accounts = n, make([]account, n.Size())
@@ -39,11 +39,14 @@ func Start(cfg node.Config, recorder *observe.Recorder) (*Group, error) {
 	}
 	n, err := node.Start(cfg)
 	if err != nil {
-		_ = recorder.Close(nil) // err says more
+		_ = o.recorder.Close(nil) // err says more
 		return nil, err
 	}
 	if cfg.Town == nil {
-		o.stopQuit = observe.OnQuit(os.Stderr, n.Rank, n.Waits)
+		o.stopQuit = observe.OnQuit(os.Stderr, n.Rank, func() []string {
+			o.recorder.Flush()
+			return n.Waits()
+		})
 	}
 	return o.world, nil
 }

@@ -32,7 +32,7 @@ func count(bytes int, typ *elem.Type) int {
 // Receive waits for a message.
 func (g *Group) Receive(d Data, from, tag int) (Status, error) {
 	if err := g.checkEnvelope(d.Type, from, tag, true); err != nil {
-		return Status{}, err
+		return NoStatus, err
 	}
 	if from == ProcNull {
 		return nullStatus, nil
@@ -270,7 +270,7 @@ func (g *Group) onData(h *transport.Header, payload []byte) {
 // Probe describes the message that a receive would get. Without wait, it reports whether there is one.
 func (g *Group) Probe(typ *elem.Type, from, tag int, wait bool) (Status, bool, error) {
 	if err := g.checkEnvelope(typ, from, tag, true); err != nil {
-		return Status{}, false, err
+		return NoStatus, false, err
 	}
 	if from == ProcNull {
 		return nullStatus, true, nil

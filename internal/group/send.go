@@ -168,10 +168,10 @@ func (g *Group) stream(t *transfer) error {
 // Exchange sends one message while it receives another.
 func (g *Group) Exchange(out Data, to, sendTag int, in Data, from, recvTag int) (Status, error) {
 	if err := g.checkEnvelope(out.Type, to, sendTag, false); err != nil {
-		return Status{}, Named("comm", to, err)
+		return NoStatus, Named("comm", to, err)
 	}
 	if err := g.checkEnvelope(in.Type, from, recvTag, true); err != nil {
-		return Status{}, err
+		return NoStatus, err
 	}
 	if from == ProcNull {
 		return nullStatus, Named("comm", to, g.SendMessage(out, to, sendTag))

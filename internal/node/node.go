@@ -11,6 +11,7 @@ import (
 	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/internal/heap"
 	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/shm"
 	"github.com/onesided/onesided/internal/transport"
@@ -39,12 +40,13 @@ type Node struct {
 	// Packed says that all ranks are on one machine, and outnumber their cores. They agree on it.
 	Packed bool
 
-	job     boot.Job
-	exit    func(code int)
-	shm     *shm.Transport
-	network []link // the transports beside shm
-	peers   []peer
-	objects objects
+	job      boot.Job
+	exit     func(code int)
+	recorder *observe.Recorder // nil if nobody observes
+	shm      *shm.Transport
+	network  []link // the transports beside shm
+	peers    []peer
+	objects  objects
 	waits
 
 	starting                  sync.Mutex // held while the transports start

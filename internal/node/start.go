@@ -16,6 +16,7 @@ import (
 	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/internal/heap"
 	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/shm"
 	"github.com/onesided/onesided/internal/transport"
@@ -26,9 +27,10 @@ import (
 type Config struct {
 	Job      boot.Job
 	Settings settings.Settings
-	Status   error          // if not nil, start-up fails with it on every rank
-	Town     *shm.Town      // set if the ranks are goroutines
-	Exit     func(code int) // ends the job; it must not wait for Close
+	Status   error             // if not nil, start-up fails with it on every rank
+	Recorder *observe.Recorder // nil if nobody observes
+	Town     *shm.Town         // set if the ranks are goroutines
+	Exit     func(code int)    // ends the job; it must not wait for Close
 	// Prepare runs once the ranks know each other, before any message can arrive. It registers the
 	// Registry first.
 	Prepare func(*Node) error
@@ -47,7 +49,7 @@ const (
 // Start is collective. It takes over the job, which it closes on failure.
 func Start(cfg Config) (*Node, error) {
 	n := &Node{
-		Rank: cfg.Job.Rank(), Settings: cfg.Settings, job: cfg.Job, exit: cfg.Exit,
+		Rank: cfg.Job.Rank(), Settings: cfg.Settings, job: cfg.Job, exit: cfg.Exit, recorder: cfg.Recorder,
 		peers: make([]peer, cfg.Job.Size()),
 		waits: waits{goroutines: cfg.Town != nil, sleepers: map[Key]*sleeper{}},
 		calls: calls{open: map[uint64]bool{}, debts: map[int][]debt{}, told: map[int]bool{}},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -236,6 +237,21 @@ func (n *Node) Spin(ctx context.Context, done func() bool) {
 	w := n.Wait(Key{}, Purpose{What: "a request", Peer: -1})
 	defer w.End()
 	for !done() && !w.Sleepy() && w.Pause(ctx) == nil {
+	}
+}
+
+// BeginWait implements request.Timer.
+func (n *Node) BeginWait() time.Duration {
+	if n.recorder == nil {
+		return 0
+	}
+	return observe.Now()
+}
+
+// EndWait implements request.Timer.
+func (n *Node) EndWait(op string, start time.Duration, err error) {
+	if n.recorder != nil {
+		n.recorder.Record(observe.Event{Op: op, Peer: -1, Err: err}, start)
 	}
 }
 

@@ -81,6 +81,18 @@ func (r *Recorder) Record(e Event, start time.Duration) {
 	}
 }
 
+// Flush writes the calls that the timeline still lacks. r may be nil.
+func (r *Recorder) Flush() {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.trace != nil {
+		r.trace.flush()
+	}
+}
+
 // Close prints the counts and ends the timeline. Only the first call does so. r may be nil.
 func (r *Recorder) Close(counters []transport.Counter) (err error) {
 	if r == nil {

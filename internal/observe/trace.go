@@ -20,8 +20,12 @@ import (
 // The ranks of a job write one file, a JSON array in the Chrome trace format. Each takes the file's
 // lock, and writes its events over the closing bracket and a new one after them. So the file is
 // whole between any two writes, whichever rank dies.
+//
+// Times count from an origin that the first rank puts at the start of the file: readers take them
+// as float64 microseconds, which since 1970 would be too coarse for calls of nanoseconds.
 const (
-	traceStart = "[\n"
+	traceStart = "[\n" + `{"ph":"M","pid":0,"name":"origin","args":{"unix_seconds":%d}}`
+	headStart  = time.Hour // of the origin, for the hosts whose clocks are behind
 	traceEnd   = "\n]\n"
 	batchSize  = 256 << 10
 	batchAge   = time.Second
@@ -32,6 +36,7 @@ const (
 type trace struct {
 	file    *os.File
 	rank    int
+	origin  int64  // in nanoseconds since 1970; 0 until the first write
 	batch   []byte // events, each after a comma
 	written time.Time
 	events  int
@@ -71,7 +76,7 @@ func (t *trace) add(e *Event) {
 	b := number(t.batch, ",\n"+`{"ph":"X","pid":`, int64(t.rank))
 	b = number(b, `,"tid":`, int64(lane+1))
 	b = append(append(append(b, `,"name":"`...), e.Op...), '"')
-	b = micros(b, `,"ts":`, e.Start.UnixNano())
+	b = micros(b, `,"ts":`, max(e.Start.UnixNano()-t.origin, 0))
 	b = micros(b, `,"dur":`, int64(e.Duration))
 	b = number(b, `,"args":{"bytes":`, int64(e.Bytes))
 	if e.Peer >= 0 {
@@ -104,15 +109,32 @@ func (t *trace) write() error {
 	if err := t.lock(unix.LOCK_EX); err != nil {
 		return err
 	}
-	text := append(t.batch, traceEnd...)
+	return cmp.Or(t.extend(), t.lock(unix.LOCK_UN))
+}
+
+// extend adds the batch to the file, whose lock the caller holds.
+func (t *trace) extend() error {
 	size, err := t.file.Seek(0, io.SeekEnd)
-	if size == 0 {
-		copy(text, traceStart) // in place of the first comma
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = t.file.WriteAt(text, max(size-int64(len(traceEnd)), 0))
+	text := append(t.batch, traceEnd...)
+	if t.origin == 0 {
+		seconds := time.Now().Add(-headStart).Unix()
+		if size == 0 {
+			text = append(fmt.Appendf(nil, traceStart, seconds), text...)
+		} else if _, err := fmt.Fscanf(io.NewSectionReader(t.file, 0, size), traceStart, &seconds); err != nil {
+			return fmt.Errorf("%s is not a timeline: %w", t.file.Name(), err)
+		}
+		t.origin = seconds * int64(time.Second)
 	}
-	return cmp.Or(err, t.lock(unix.LOCK_UN))
+	at := max(size-int64(len(traceEnd)), 0)
+	if _, err = t.file.WriteAt(text, at); err != nil && size > 0 {
+		// The disk is full, perhaps. What was there before can stay whole.
+		_ = t.file.Truncate(size)
+		_, _ = t.file.WriteAt([]byte(traceEnd), at)
+	}
+	return err
 }
 
 func (t *trace) lock(how int) error {
@@ -125,7 +147,7 @@ func (t *trace) lock(how int) error {
 
 func (t *trace) close() error {
 	if left := t.events - MaxEvents; left > 0 {
-		t.batch = micros(fmt.Appendf(t.batch, ",\n"+`{"ph":"i","s":"p","pid":%d,"tid":1,"name":"%d later calls left out"`, t.rank, left), `,"ts":`, time.Now().UnixNano())
+		t.batch = micros(fmt.Appendf(t.batch, ",\n"+`{"ph":"i","s":"p","pid":%d,"tid":1,"name":"%d later calls left out"`, t.rank, left), `,"ts":`, max(time.Now().UnixNano()-t.origin, 0))
 		t.batch = append(t.batch, '}')
 	}
 	t.flush()

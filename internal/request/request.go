@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Driver is the rank that a request's completion arrives at.
@@ -15,6 +16,33 @@ type Driver interface {
 	Spin(ctx context.Context, done func() bool)
 	// Expect counts those who sleep until something arrives.
 	Expect(delta int)
+}
+
+// Timer is a Driver that records how long its pending requests are waited for.
+type Timer interface {
+	BeginWait() time.Duration
+	EndWait(op string, start time.Duration, err error)
+}
+
+// Wait is a wait for a pending request that is under way.
+type Wait struct {
+	timer Timer
+	start time.Duration
+}
+
+// BeginWait starts a wait for a request that was made by New.
+func (s *State) BeginWait() Wait {
+	if timer, ok := s.driver.(Timer); ok {
+		return Wait{timer, timer.BeginWait()}
+	}
+	return Wait{}
+}
+
+// End ends the wait of the call op, whose result is *err.
+func (w Wait) End(op string, err *error) {
+	if w.timer != nil {
+		w.timer.EndWait(op, w.start, *err)
+	}
 }
 
 // State is a pending operation. One without a Driver is complete.
