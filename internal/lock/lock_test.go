@@ -193,7 +193,7 @@ func TestHandOverRestartsTheKnocks(t *testing.T) {
 
 func TestReadersAndWritersTakeTurns(t *testing.T) {
 	s := newScript(t, 4)
-	is(s, s.Enter(0) && s.Enter(0) && s.Enter(3), true)
+	is(s, s.Enter(0) && s.Enter(3) && s.Enter(0), true)
 	is(s, s.String(), "read by ranks [0 3]")
 	is(s, s.Seize(1), false)
 	s.wait(Write, 1)

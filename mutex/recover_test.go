@@ -1,0 +1,188 @@
+package mutex
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/lock"
+	"github.com/onesided/onesided/rma"
+)
+
+// outlive waits for the mutex while holdAndDie runs on a rank.
+func (r *rank) outlive(holder int) {
+	r.meet()
+	r.meet()
+	r.fails(r.Lock(forever), ErrOwnerDied, holder)
+}
+
+func TestEveryWaiterHearsOfADeadHolderAndOneRepairs(t *testing.T) {
+	var repairs atomic.Int32
+	survivor := func(r *rank) {
+		r.meet()
+		wait := r.Lock
+		if r.me == 2 {
+			wait = r.RLock
+		}
+		first, second := r.asleepIn(wait), r.behind(forever, r.Lock)
+		r.meet()
+		for _, err := range []error{first(), second(), r.RLock(forever), errOf(r.TryLock()), errOf(r.TryRLock())} {
+			r.fails(err, ErrOwnerDied, 3)
+			r.fails(err, rma.ErrRankFailed, 3)
+		}
+		r.meet()
+		must(r.Recover(forever, func(dead int) error {
+			repairs.Add(1)
+			r.expect(dead == 3 && len(r.Failed()) == 1, "repair is told the dead rank")
+			r.expect(must1(r.Token()) > 0, "repair has a token")
+			r.expect(errors.Is(r.Unlock(), ErrNotHeld), "repair cannot unlock")
+			return nil
+		}))
+		r.lockAndUnlock()
+		r.meet()
+		r.expect(r.me != 0 || repairs.Swap(0) == 1, "one rank repairs")
+	}
+	play(t, []func(*rank){survivor, survivor, survivor, holdAndDie})
+}
+
+func TestTokensGrowAcrossADeath(t *testing.T) {
+	play(t, []func(*rank){attend(0), func(r *rank) {
+		last := []uint64{0}
+		must1(comm.Recv(r.Comm, last, 2, 0))
+		r.fails(r.Lock(forever), ErrOwnerDied, 2)
+		grown := func(int) error {
+			token := must1(r.Token())
+			r.expect(token > last[0] && token == must1(r.Token()), "each hold has one token, a larger one")
+			last[0] = token
+			return nil
+		}
+		must(r.Recover(forever, grown))
+		must(errors.Join(r.Lock(forever), grown(0), r.Unlock()))
+	}, func(r *rank) {
+		must(r.Lock(forever))
+		must(comm.Send(r.Comm, []uint64{must1(r.Token())}, 1, 0))
+		r.die()
+	}})
+}
+
+func TestFailedRepairLeavesTheMutexInNeed(t *testing.T) {
+	play(t, []func(*rank){attend(2), func(r *rank) {
+		r.outlive(2)
+		cause := errors.New("disk full")
+		r.fails(r.Recover(forever, func(int) error { return cause }), cause, 2)
+		r.fails(r.Lock(forever), ErrOwnerDied, 2)
+		func() {
+			defer func() { r.expect(recover() == "oops", "a panic in repair reaches the caller") }()
+			_ = r.Recover(forever, func(int) error { panic("oops") })
+		}()
+		r.fails(r.Lock(forever), ErrOwnerDied, 2)
+		must(r.Recover(forever, func(int) error { return nil }))
+		r.lockAndUnlock()
+	}, holdAndDie})
+}
+
+func TestRepairerDies(t *testing.T) {
+	play(t, []func(*rank){attend(4), func(r *rank) {
+		attend(3)(r)
+		r.fails(r.Lock(forever), ErrOwnerDied, -1)
+		ctx, cancel := context.WithCancel(forever)
+		given := r.asleepIn(func(context.Context) error { return r.Recover(ctx, func(int) error { return nil }) })
+		cancel()
+		r.fails(given(), context.Canceled, 0)
+
+		repaired := -1
+		recovered := r.asleepIn(func(ctx context.Context) error {
+			return r.Recover(ctx, func(dead int) error { repaired = dead; return nil })
+		})
+		r.fails(errOf(r.TryLock()), ErrOwnerDied, -1)
+		r.meet()
+		must(recovered())
+		r.expect(repaired == 2, "the next repair is told of the dead repairer")
+		r.lockAndUnlock()
+	}, func(r *rank) {
+		r.outlive(3)
+		must(r.Recover(forever, func(int) error {
+			r.fails(r.Lock(forever), ErrOwnerDied, -1)
+			attend(2)(r)
+			r.die()
+			return nil
+		}))
+	}, holdAndDie})
+}
+
+func TestDeadWaiterIsSkipped(t *testing.T) {
+	play(t, []func(*rank){func(r *rank) {
+		must(r.Lock(forever))
+		attend(3)(r)
+		until(func() bool { return !r.m.cell.Awaited(0) })
+		must(r.Unlock())
+		r.lockAndUnlock()
+	}, func(r *rank) {
+		r.meet()
+		r.asleepIn(r.Lock)
+		r.meet()
+		r.die()
+	}})
+}
+
+func TestDeadReaderIsSkipped(t *testing.T) {
+	play(t, []func(*rank){attend(2), func(r *rank) {
+		r.meet()
+		locked := r.asleepIn(r.Lock)
+		r.meet()
+		must(errors.Join(locked(), r.Unlock()))
+	}, func(r *rank) {
+		must(errors.Join(r.RLock(forever), r.RLock(forever)))
+		attend(2)(r)
+		r.die()
+	}})
+}
+
+func TestDeadHomeEndsEveryCall(t *testing.T) {
+	gone := func(r *rank, errs ...error) {
+		for _, err := range errs {
+			r.fails(err, rma.ErrRankFailed, 0)
+			r.expect(!errors.Is(err, ErrOwnerDied), "no repair can help")
+		}
+	}
+	play(t, []func(*rank){func(r *rank) {
+		attend(2)(r)
+		r.die()
+	}, func(r *rank) {
+		must(r.Lock(forever))
+		queued := r.behind(forever, r.Lock)
+		attend(2)(r)
+		gone(r, queued(), errOf(r.Token()), r.Unlock())
+	}, func(r *rank) {
+		r.meet()
+		waiting := r.asleepIn(r.Lock)
+		r.meet()
+		gone(r, waiting(), r.RLock(forever), errOf(r.TryLock()), r.Recover(forever, func(int) error { return nil }))
+	}})
+}
+
+func TestFailedRepairKeepsNoPlace(t *testing.T) {
+	playOn(t, "tcp", []func(*rank){func(r *rank) {
+		attend(3)(r)
+		must(r.Recover(forever, func(int) error { return nil }))
+		r.lockAndUnlock()
+	}, func(r *rank) {
+		must(r.Lock(forever))
+		attend(2)(r)
+		must1(r.m.ask(forever, verbRelease, lock.Write, uint64(time.Hour))) // as Unlock does, but for longer
+		r.m.holding.Store(notHeld)
+		r.m.leave()
+		r.fails(r.Lock(forever), ErrOwnerDied, 2)
+		r.fails(r.Recover(forever, func(int) error { return rma.ErrRange }), rma.ErrRange, 2)
+		r.meet()
+	}, func(r *rank) {
+		r.meet()
+		locked := r.asleepIn(r.Lock)
+		r.meet()
+		must(locked())
+		r.die()
+	}})
+}
