@@ -3,7 +3,6 @@ package conformance
 import (
 	"fmt"
 
-	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/window"
 )
 
