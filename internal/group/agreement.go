@@ -1,11 +1,6 @@
 package group
 
-import (
-	"context"
-	"slices"
-
-	"github.com/onesided/onesided/internal/transport"
-)
+import "slices"
 
 // An agreement gives all survivors the same value, whoever dies when: the bitwise OR of the votes of
 // every survivor, and perhaps of some of the dead. It is driven by messages and losses alone.
@@ -91,121 +86,104 @@ func (a *agreement) note(rank int, change func(*party)) {
 	a.parties[rank] = p
 }
 
-func (g *Group) say(to int, kind uint8, t topic, round uint64, value []byte) {
-	g.Lend(to, transport.Header{Kind: kind, Code: uint16(t), B: g.ID, X: uint64(to), Y: round}, value, 0)
+// A voter is one rank's side of all topics. It does no I/O, and takes no lock.
+type voter struct {
+	me, size   int
+	world      surroundings
+	agreements [topics]agreement
 }
 
-// advance does what an agreement can do now. The caller holds the lock.
-func (g *Group) advance(t topic) {
-	a := &g.agreements[t]
+// surroundings is what a voter knows of the other ranks, and how it reaches them.
+type surroundings interface {
+	isGone(rank int) bool
+	failedSet() []byte
+	watch(rank int)
+	say(to int, kind uint8, t topic, round uint64, value []byte)
+	decided()
+}
+
+// enter casts this rank's vote, and returns its round.
+func (v *voter) enter(t topic, value []byte) uint64 {
+	a := &v.agreements[t]
+	round := a.round
+	a.entered = true
+	a.merge(value)
+	v.advance(t)
+	return round
+}
+
+// advance does what an agreement can do now.
+func (v *voter) advance(t topic) {
+	a := &v.agreements[t]
 	if a.round == 0 && !a.entered {
 		return
 	}
-	parent := parentOf(g.Me, g.isGone)
-	if a.round > 0 && parent != g.Me && a.told != parent+1 {
+	parent := parentOf(v.me, v.world.isGone)
+	if a.round > 0 && parent != v.me && a.told != parent+1 {
 		a.told = parent + 1
-		g.say(parent, kindVerdict, t, a.round-1, a.verdict)
+		v.world.say(parent, kindVerdict, t, a.round-1, a.verdict)
 	}
-	if !a.entered || !g.hasVotes(t, parent == g.Me) {
+	if !a.entered || !v.hasVotes(t, parent == v.me) {
 		return
 	}
 	if t == topicUser {
-		a.merge(g.failedSet())
+		a.merge(v.world.failedSet())
 	}
-	if parent == g.Me {
-		g.decide(t, g.Me, a.value)
+	if parent == v.me {
+		v.decide(t, v.me, a.value)
 	} else if a.sentTo != parent+1 {
 		a.sentTo = parent + 1
-		g.Node.Watch(g.World(parent))
-		g.say(parent, kindVote, t, a.round, slices.Clone(a.value))
+		v.world.watch(parent)
+		v.world.say(parent, kindVote, t, a.round, slices.Clone(a.value))
 	}
 }
 
 // hasVotes reports whether every child has voted.
-func (g *Group) hasVotes(t topic, root bool) bool {
-	a, all := &g.agreements[t], true
-	for _, child := range childrenOf(g.Me, g.Size(), root, g.isGone) {
+func (v *voter) hasVotes(t topic, root bool) bool {
+	a, all := &v.agreements[t], true
+	for _, child := range childrenOf(v.me, v.size, root, v.world.isGone) {
 		p := a.parties[child]
 		if p.voted {
 			continue
 		}
 		all = false
-		g.Node.Watch(g.World(child))
+		v.world.watch(child)
 		// An adopted child may have had the verdict of a farewell, and be gone.
-		if t == topicFarewell && (child-1)/2 != g.Me && !p.asked {
+		if t == topicFarewell && (child-1)/2 != v.me && !p.asked {
 			a.note(child, func(p *party) { p.asked = true })
-			g.say(child, kindAsk, t, a.round, nil)
+			v.world.say(child, kindAsk, t, a.round, nil)
 		}
 	}
 	return all
 }
 
-func (g *Group) decide(t topic, from int, verdict []byte) {
-	a := &g.agreements[t]
+func (v *voter) decide(t topic, from int, verdict []byte) {
+	a := &v.agreements[t]
 	for rank, p := range a.parties {
 		if rank != from && (p.voted || p.asks) {
-			g.say(rank, kindVerdict, t, a.round, verdict)
+			v.world.say(rank, kindVerdict, t, a.round, verdict)
 		}
 	}
 	*a = agreement{round: a.round + 1, verdict: verdict, told: from + 1}
-	g.advance(t)
-	g.Node.Wake(g.event(eventVerdict))
-	g.retire()
+	v.advance(t)
+	v.world.decided()
 }
 
-func (g *Group) onAgreement(h *transport.Header, value []byte) {
-	t, from := topic(h.Code), int(h.A)
-	if t >= topics {
-		return
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	switch a := &g.agreements[t]; {
-	case h.Kind == kindVerdict:
-		if h.Y == a.round && a.entered {
-			g.decide(t, from, value)
+// hear takes what another voter said.
+func (v *voter) hear(from int, kind uint8, t topic, round uint64, value []byte) {
+	switch a := &v.agreements[t]; {
+	case kind == kindVerdict:
+		if round == a.round && a.entered {
+			v.decide(t, from, value)
 		}
-	case h.Y+1 == a.round:
-		g.say(from, kindVerdict, t, h.Y, a.verdict)
-	case h.Y != a.round:
-	case h.Kind == kindAsk:
+	case round+1 == a.round:
+		v.world.say(from, kindVerdict, t, round, a.verdict)
+	case round != a.round:
+	case kind == kindAsk:
 		a.note(from, func(p *party) { p.asks = true })
 	default:
 		a.note(from, func(p *party) { p.voted = true })
 		a.merge(value)
-		g.advance(t)
-	}
-}
-
-// vote enters an agreement without waiting for it, and returns its round.
-func (g *Group) vote(t topic, value []byte) uint64 {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	a := &g.agreements[t]
-	round := a.round
-	a.entered = true
-	a.merge(value)
-	g.advance(t)
-	return round
-}
-
-// agree votes, and returns the verdict, which must not be changed. Only the node's end fails it.
-func (g *Group) agree(t topic, value []byte, what string) ([]byte, error) {
-	round := g.vote(t, value)
-	w := g.Node.Wait(g.event(eventVerdict), g.purpose(what, -1))
-	defer w.End()
-	for {
-		g.mu.Lock()
-		decided, verdict := g.agreements[t].round > round, g.agreements[t].verdict
-		g.mu.Unlock()
-		switch {
-		case decided:
-			return verdict, nil
-		case g.Node.Closed():
-			return nil, errWorldClosed
-		case t == topicUser && g.closed.Load() != nil:
-			return nil, errClosed
-		}
-		_ = w.Pause(context.Background())
+		v.advance(t)
 	}
 }

@@ -68,7 +68,7 @@ func (g *Group) lost(rank int) {
 	}
 	g.sweep()
 	for t := range topics {
-		g.advance(t)
+		g.voter.advance(t)
 	}
 	g.retire()
 	g.mu.Unlock()

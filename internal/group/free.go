@@ -53,7 +53,7 @@ func (g *Group) IsWorld() bool { return g.Size() > 0 && g == g.office.world }
 // retire forgets a group that every live member has left, once no transport writes to a buffer of
 // its. Until then it passes on news, and answers late votes. The caller holds the lock.
 func (g *Group) retire() {
-	if g.agreements[topicFarewell].round == 0 || g.IsWorld() {
+	if g.voter.agreements[topicFarewell].round == 0 || g.IsWorld() {
 		return
 	}
 	for _, t := range g.moving {

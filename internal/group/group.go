@@ -30,13 +30,13 @@ type Group struct {
 	closed   atomic.Pointer[error]
 	leaving  atomic.Bool // Free or Close has begun
 
-	mu         sync.Mutex
-	boxes      [2]mailbox // of point-to-point messages, and of collectives
-	serial     uint64     // counts the transfers
-	moving     map[uint32]*transfer
-	ticket     uint32
-	agreements [topics]agreement
-	announced  bool // the neighbours were told of the revocation
+	mu        sync.Mutex
+	boxes     [2]mailbox // of point-to-point messages, and of collectives
+	serial    uint64     // counts the transfers
+	moving    map[uint32]*transfer
+	ticket    uint32
+	voter     voter
+	announced bool // the neighbours were told of the revocation
 
 	agreeing sync.Mutex // one Agree or Shrink at a time
 	turn     turn

@@ -69,6 +69,7 @@ func (g *Group) abandon() { g.Node.Unregister(g.ID) }
 
 // open puts a group to work, and catches up with what happened while it was made.
 func (g *Group) open() {
+	g.voter = voter{me: g.Me, size: g.Size(), world: g}
 	g.family.mu.Lock()
 	g.family.groups[g] = true
 	revoked := g.family.revoked.Load()

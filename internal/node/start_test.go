@@ -1,0 +1,125 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/onesided/onesided/arch"
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
+)
+
+func hello(kernel, host string, cores byte, word arch.Descriptor, forced string) record {
+	wire := word.Wire()
+	return record{helloHost: []byte(host), helloKernel: []byte(kernel), helloArch: wire[:], helloCores: {cores}, helloForced: []byte(forced)}
+}
+
+func meetAll(all ...record) (*Node, transport.Config, error) {
+	n, wires := &Node{peers: make([]peer, len(all))}, transport.Config{Arch: make([]arch.Descriptor, len(all))}
+	err := n.meet(all, &wires)
+	return n, wires, err
+}
+
+func TestWhoSharesWhat(t *testing.T) {
+	on := func(kernel, host string, cores byte) record { return hello(kernel, host, cores, arch.Local(), "") }
+	for name, c := range map[string]struct {
+		all                      []record
+		oneHost, crowded, packed bool
+	}{
+		"a core each":       {[]record{on("k", "a", 1), on("k", "a", 2)}, true, false, false},
+		"two on two":        {[]record{on("k", "a", 3), on("k", "a", 3)}, true, false, false},
+		"three on two":      {[]record{on("k", "a", 3), on("k", "a", 3), on("k", "a", 3)}, true, true, true},
+		"others crowd":      {[]record{on("k", "a", 1), on("k", "a", 2), on("k", "a", 2)}, true, false, true},
+		"containers":        {[]record{on("k", "a", 1), on("k", "b", 1)}, false, true, true},
+		"machines":          {[]record{on("k", "a", 1), on("l", "b", 1)}, false, false, false},
+		"a crowded machine": {[]record{on("k", "a", 1), on("k", "a", 1), on("l", "b", 1)}, false, true, false},
+	} {
+		n, wires, err := meetAll(c.all...)
+		if err != nil || wires.OneHost != c.oneHost || wires.Crowded != c.crowded || n.Packed != c.packed {
+			t.Errorf("%s: one host %v, crowded %v, packed %v, %v", name, wires.OneHost, wires.Crowded, n.Packed, err)
+		}
+	}
+}
+
+func TestRanksThatDiffer(t *testing.T) {
+	word := arch.Local()
+	n, _, err := meetAll(hello("k", "a", 1, word, ""), hello("k", "a", 1, word^arch.BigEndian, TCP))
+	if err != nil || n.Swapped(0) || !n.Swapped(1) || n.Settings.Transport != TCP {
+		t.Errorf("swapped: %v, %v; transport %q, %v", n.Swapped(0), n.Swapped(1), n.Settings.Transport, err)
+	}
+	for _, c := range []struct {
+		other record
+		cause error
+	}{
+		{hello("k", "a", 1, word, TCP), rma.ErrMismatch},
+		{hello("k", "a", 1, 0, ""), rma.ErrMismatch},
+		{hello("k", "b", 1, word, ""), rma.ErrUnsupported},
+	} {
+		_, _, err := meetAll(hello("k", "a", 1, word, Shm), c.other)
+		if e, ok := errors.AsType[*rma.Error](err); !ok || e.Rank != 1 || !errors.Is(err, c.cause) {
+			t.Errorf("got %v, want %v of rank 1", err, c.cause)
+		}
+	}
+}
+
+func TestErrorsCrossTheWire(t *testing.T) {
+	if err := DecodeError(EncodeError(nil)); err != nil {
+		t.Error(err)
+	}
+	for _, cause := range causes {
+		sent := fmt.Errorf("%w and %w", cause, rma.ErrRange)
+		got := DecodeError(EncodeError(sent))
+		for _, other := range causes {
+			if got.Error() != sent.Error() || errors.Is(got, other) != errors.Is(sent, other) {
+				t.Errorf("%q became %q, which is %v: %v", sent, got, other, errors.Is(got, other))
+			}
+		}
+	}
+	got := DecodeError(EncodeError(errors.New("x" + strings.Repeat("é", maxErrorText))))
+	if want := "x" + strings.Repeat("é", maxErrorText/2-1); got.Error() != want {
+		t.Errorf("a long text has %d bytes, want %d", len(got.Error()), len(want))
+	}
+}
+
+func TestRecords(t *testing.T) {
+	sent := record{[]byte("a"), {}, make([]byte, 300)}
+	wire := sent.encode()
+	if got, ok := decodeRecord(wire, 3); !ok || !slices.EqualFunc(got, sent, slices.Equal) {
+		t.Errorf("%q, %v", got, ok)
+	}
+	for cut := range wire {
+		if _, ok := decodeRecord(wire[:cut], 3); ok {
+			t.Errorf("the first %d bytes pass for a record", cut)
+		}
+	}
+}
+
+// News reaches every survivor, over few links and in few hops, however many ranks are gone.
+func TestNeighboursJoinTheSurvivors(t *testing.T) {
+	const size, doublings = 256, 8
+	r := rand.New(rand.NewPCG(1, 1))
+	for deaths := range size {
+		order, hops := r.Perm(size), map[int]int{}
+		dead, start := order[:deaths], order[deaths]
+		hops[start] = 0
+		for queue := []int{start}; len(queue) > 0; queue = queue[1:] {
+			from := queue[0]
+			next := slices.Collect(Neighbours(from, size, func(rank int) bool { return slices.Contains(dead, rank) }))
+			if len(next) > doublings+1 || slices.Contains(next, from) || hops[from] > doublings {
+				t.Fatalf("%d deaths: rank %d, after %d hops, has neighbours %v", deaths, from, hops[from], next)
+			}
+			for _, to := range next {
+				if _, seen := hops[to]; !seen {
+					hops[to], queue = hops[from]+1, append(queue, to)
+				}
+			}
+		}
+		if len(hops) != size-deaths {
+			t.Fatalf("%d deaths: %d ranks are reached", deaths, len(hops))
+		}
+	}
+}
