@@ -117,9 +117,31 @@ func TestRowsShareAPeersJob(t *testing.T) {
 func TestFailuresAreReported(t *testing.T) {
 	var s stage
 	c := compared(t, "allocate/Put8B", 2, s.contender("us", onesided, 1, 10, 0), s.contender("peer", mpich, 1, 0))
-	wantText(t, c.table(2, false), "10 ns (1 of 2 runs)", "not measured", "- peer failed on shm rma allocate, ranks=2: crashed -")
+	wantText(t, c.table(2, false), "10 ns (1 of 2 runs)", "not measured", "- peer failed on shm rma allocate, ranks=2: crashed -",
+		"peer has no result for `shm/allocate/Put8B`.")
 	if err := c.broken(); err == nil || !strings.Contains(err.Error(), "us failed") || !strings.Contains(err.Error(), "peer gave no result") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRowWithNoPeerAndNoTargetIsLeftOut(t *testing.T) {
+	var s stage
+	c := compared(t, "shm/(etcd|mutex/default)/ranks=2", 1, s.contender("us", onesided, 1, 1), s.contender("peer", mpich, 1, 2))
+	if len(c.matches) != 1 || c.matches[0].id != "shm/mutex/default/ranks=2" {
+		t.Errorf("got\n%s", c.table(1, false))
+	}
+}
+
+func TestTranscriptNoticesTheLastResult(t *testing.T) {
+	calls := 0
+	out := &transcript{names: []string{"A", "B"}, whenComplete: func() { calls++ }}
+	for _, step := range []struct {
+		text  string
+		calls int
+	}{{"BenchmarkA 1 2 ns/op\nnoise\nBenchmarkB 1", 0}, {" 3 ns/op\n", 1}, {"more\n", 1}} {
+		if _, err := io.WriteString(out, step.text); err != nil || calls != step.calls {
+			t.Fatalf("after %q: %d calls, %v", step.text, calls, err)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/onesided/onesided/bench/internal/result"
@@ -113,6 +114,12 @@ type failure struct {
 	err error
 }
 
+// firstLine leaves out the pages that a crashed launcher prints.
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}
+
 // A comparison is the chosen rows and all that has been measured for them.
 type comparison struct {
 	matches  []match
@@ -124,6 +131,9 @@ type comparison struct {
 func newComparison(rows []row, us *contender, peers []*contender) *comparison {
 	c := new(comparison)
 	for _, r := range rows {
+		if r.target == 0 && !slices.ContainsFunc(peers, func(p *contender) bool { return slices.Contains(r.against, p.library) }) {
+			continue // there is nothing to say about it
+		}
 		m := match{row: r, us: c.entry(us, r.ours)}
 		for _, peer := range peers {
 			if slices.Contains(r.against, peer.library) {
@@ -159,7 +169,7 @@ func (c *comparison) measure(ctx context.Context, runs int, narrow bool, progres
 				return ctx.Err()
 			}
 			if err != nil {
-				fmt.Fprintf(progress, "        failed: %v\n", err)
+				fmt.Fprintf(progress, "        failed: %s\n", firstLine(err))
 				c.failures = append(c.failures, failure{t, err})
 			}
 		}
@@ -190,11 +200,7 @@ func (t turn) take(ctx context.Context, entries []*entry) error {
 	}
 	lines, err := t.run(ctx, t.job, names)
 	for _, e := range entries {
-		i := slices.IndexFunc(lines, func(l result.Line) bool {
-			ns, _ := l.Get(result.Time)
-			return l.Name == e.probe.name && ns > 0
-		})
-		if i >= 0 {
+		if i := find(lines, e.probe.name); i >= 0 {
 			e.runs = append(e.runs, lines[i])
 		} else if err == nil {
 			err = fmt.Errorf("no result for %s", e.probe.name)
@@ -224,6 +230,9 @@ func (c *comparison) broken() error {
 	for _, peer := range c.peers {
 		if !slices.ContainsFunc(c.entries, func(e *entry) bool { return e.contender == peer && len(e.runs) > 0 }) {
 			errs = append(errs, fmt.Errorf("%s gave no result; leave it out of -peers", peer.name))
+			if i := slices.IndexFunc(c.failures, func(f failure) bool { return f.contender == peer }); i >= 0 {
+				errs = append(errs, c.failures[i].err)
+			}
 		}
 	}
 	return errors.Join(errs...)

@@ -2,11 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,7 @@ type tools struct {
 	bench string        // the folder of the benchmarks' sources
 	bin   string        // where their programs go
 	batch time.Duration // the mutex and a busy target take ten of these
+	bind  bool          // pin our ranks if each can have a CPU
 }
 
 const benchPackages = "github.com/onesided/onesided/bench/"
@@ -72,11 +74,12 @@ func (t tools) script(name string) string { return filepath.Join(t.bench, "peers
 
 func (t tools) ours() *contender {
 	return &contender{name: onesided, library: onesided, run: func(ctx context.Context, j job, names []string) ([]result.Line, error) {
+		bind := fmt.Sprint("-bind=", t.bind && j.ranks <= runtime.NumCPU())
 		if j.program == "mutex" {
-			return t.runGo(ctx, j, names, "mutex_contention", "-transport", j.link, "-ranks", strconv.Itoa(j.ranks),
+			return t.runGo(ctx, j, names, "mutex_contention", bind, "-transport", j.link, "-ranks", strconv.Itoa(j.ranks),
 				"-policy", j.variant, "-duration", (10 * t.batch).String(), "-format", "bench", "-quiet")
 		}
-		return t.runGo(ctx, j, names, "rma", "-transport", j.link, "-win", j.variant, "-run", anyOf(names),
+		return t.runGo(ctx, j, names, "rma", bind, "-transport", j.link, "-win", j.variant, "-run", anyOf(names),
 			"-time", t.batch.String(), fmt.Sprint("-sweep=", j.program == "sweep"))
 	}}
 }
@@ -98,19 +101,57 @@ func (t tools) mpi(name, version string) *contender {
 			args = append(args, "bytes")
 		}
 		limit := t.limit(j, names)
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
 		cmd := exec.CommandContext(ctx, "bash", append(args, j.variant)...)
 		cmd.Env = append(os.Environ(), "PEER_MATCH="+anyOf(names),
 			fmt.Sprint("PEER_BATCH=", t.batch.Seconds()), fmt.Sprint("PEER_SECONDS=", limit.Seconds()))
-		return benchmark(cmd, limit)
+		// Some builds hang in MPI_Finalize. Their results stand, and they are not waited for.
+		out := &transcript{names: names, whenComplete: func() { time.AfterFunc(lingering, stop) }}
+		lines, err := benchmark(cmd, out, limit)
+		if out.complete && ctx.Err() != nil {
+			err = nil
+		}
+		return lines, err
 	}
 	return c
+}
+
+// lingering is how long a peer may take to end after its last result.
+const lingering = 2 * time.Second
+
+// A transcript collects a program's output, and notices when every named workload has its line.
+type transcript struct {
+	text         strings.Builder
+	names        []string
+	complete     bool
+	whenComplete func() // may be nil
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.text.Write(p)
+	if t.whenComplete != nil && !t.complete {
+		lines := result.Parse(t.text.String())
+		if t.complete = !slices.ContainsFunc(t.names, func(name string) bool { return find(lines, name) < 0 }); t.complete {
+			t.whenComplete()
+		}
+	}
+	return len(p), nil
+}
+
+// find returns the index of the line that gives a workload's time, or -1.
+func find(lines []result.Line, name string) int {
+	return slices.IndexFunc(lines, func(l result.Line) bool {
+		ns, _ := l.Get(result.Time)
+		return l.Name == name && ns > 0
+	})
 }
 
 // runGo runs one of the Go programs, on the same kind of network as the C peer.
 func (t tools) runGo(ctx context.Context, j job, names []string, program string, args ...string) ([]result.Line, error) {
 	limit := 3 * t.limit(j, names)
 	wrapper := []string{t.script("isolate"), "timeout", "-k", "2", fmt.Sprint(limit.Seconds()), filepath.Join(t.bin, program)}
-	return benchmark(exec.CommandContext(ctx, "bash", slices.Concat(wrapper, args)...), limit)
+	return benchmark(exec.CommandContext(ctx, "bash", slices.Concat(wrapper, args)...), new(transcript), limit)
 }
 
 // limit is when a job is given up.
@@ -126,22 +167,30 @@ func (t tools) limit(j job, names []string) time.Duration {
 func anyOf(names []string) string { return "^(" + strings.Join(names, "|") + ")$" }
 
 // benchmark returns the lines that cmd printed, even if it then failed.
-func benchmark(cmd *exec.Cmd, limit time.Duration) ([]result.Line, error) {
+func benchmark(cmd *exec.Cmd, out *transcript, limit time.Duration) ([]result.Line, error) {
 	const timedOut = 124 // timeout's status
-	text, err := output(cmd)
+	err := execute(cmd, out)
 	if err != nil && cmd.ProcessState.ExitCode() == timedOut {
 		err = fmt.Errorf("not done after %v", limit)
 	}
-	return result.Parse(text), err
+	return result.Parse(out.text.String()), err
 }
 
-// output runs cmd. Its error includes what cmd wrote to standard error.
 func output(cmd *exec.Cmd) (string, error) {
+	var text strings.Builder
+	err := execute(cmd, &text)
+	return text.String(), err
+}
+
+// execute runs cmd. Its error includes what cmd wrote to standard error.
+func execute(cmd *exec.Cmd, stdout io.Writer) error {
+	var stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // launchers then end their ranks
 	cmd.WaitDelay = 5 * time.Second
-	text, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%w: %s", err, strings.TrimSpace(string(exit.Stderr)))
+	err := cmd.Run()
+	if said := strings.TrimSpace(stderr.String()); err != nil && said != "" {
+		err = fmt.Errorf("%w: %s", err, said)
 	}
-	return string(text), err
+	return err
 }

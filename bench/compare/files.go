@@ -27,8 +27,8 @@ func (c *comparison) save(dir, report string) error {
 	latency := func(_, ns float64) float64 { return ns }
 	bandwidth := func(bytes, ns float64) float64 { return bytes / ns * 1e9 }
 	for name, panels := range map[string][]*chart.Panel{
-		"latency.png":   c.bySize(chart.Axis{Title: "time (lower is better)", Format: result.Nanoseconds}, latency),
-		"bandwidth.png": c.bySize(chart.Axis{Title: "bytes per second (higher is better)", Format: result.Count}, bandwidth),
+		"latency.png":   c.bySize(chart.Axis{Title: "time", Format: result.Nanoseconds}, latency),
+		"bandwidth.png": c.bySize(chart.Axis{Title: "bytes/s", Format: result.Count}, bandwidth),
 		"mutex.png":     c.byRanks(),
 	} {
 		if err := chart.Save(filepath.Join(dir, name), panels...); err != nil && !errors.Is(err, chart.ErrEmpty) {

@@ -36,6 +36,7 @@ type options struct {
 	out              string
 	picked           bool // -rows was given
 	all, check, list bool
+	bind             bool
 }
 
 func parse(args []string, help io.Writer) (*options, error) {
@@ -49,6 +50,7 @@ func parse(args []string, help io.Writer) (*options, error) {
 	fs.StringVar(&o.out, "out", "out/compare", "`folder` for the table, the plots and the raw lines; with -rows, none unless this is given")
 	quick := fs.Bool("quick", false, "only show that everything runs: -runs 1 -time 5ms, unless those are given")
 	fs.BoolVar(&o.all, "all", false, "keep running the peers that were far behind in the first run")
+	fs.BoolVar(&o.bind, "bind", false, "pin our ranks to a CPU each when there are enough, as the peers' launchers pin theirs")
 	fs.BoolVar(&o.check, "check", false, "exit with status 1 if a target is not reached")
 	fs.BoolVar(&o.list, "list", false, "print the rows and their targets, and run nothing")
 	if err := harness.Parse(fs, args, about, help); err != nil {
@@ -83,7 +85,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 			return err
 		}
 	}
-	t := tools{batch: o.batch}
+	t := tools{batch: o.batch, bind: o.bind}
 	if t.bin, err = os.MkdirTemp("", "onesided-compare-"); err != nil {
 		return err
 	}
@@ -197,6 +199,9 @@ func (o *options) heading(peers []*contender) string {
 	}
 	text := fmt.Sprintf("Machine: %s, %d CPUs, %s. Runs: %d, in batches of %v.\nPeers: %s.\n",
 		cpuModel(), runtime.NumCPU(), runtime.Version(), o.runs, o.batch, strings.Join(builds, ", "))
+	if o.bind {
+		text += "Our ranks were pinned.\n"
+	}
 	if runtime.NumCPU() != 2 {
 		text += "The mutex's targets are set for 2 CPUs: use `taskset -c 0,1`.\n"
 	}

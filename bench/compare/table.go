@@ -147,9 +147,17 @@ func (c *comparison) notes() []string {
 			add(!first.fair() && first != best(ranked), "`%s`: %s was faster but does not count, at %s.", m.id, first.contender.name, first.cell(0))
 		}
 	}
+	for _, peer := range c.peers {
+		var rows []string
+		for _, m := range c.matches {
+			if slices.ContainsFunc(m.peers, func(e *entry) bool { return e.contender == peer && len(e.runs) == 0 }) {
+				rows = append(rows, "`"+m.id+"`")
+			}
+		}
+		add(len(rows) > 0, "%s has no result for %s.", peer.name, strings.Join(rows, ", "))
+	}
 	for _, f := range c.failures {
-		reason, _, _ := strings.Cut(f.err.Error(), "\n")
-		add(true, "%s failed on %v: %.120s", f.name, f.job, reason)
+		add(true, "%s failed on %v: %.120s", f.name, f.job, firstLine(f.err))
 	}
 	return notes
 }

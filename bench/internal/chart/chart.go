@@ -20,7 +20,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// An Axis has a title and a way to write its values.
+// An Axis has a title and a way to write its values. A long vertical title squeezes its panel.
 type Axis struct {
 	Title  string
 	Format func(float64) string
@@ -67,7 +67,7 @@ func Path(path string) (string, error) {
 func format(path string) string { return strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")) }
 
 const (
-	panelWidth   = 13 * vg.Centimeter
+	panelWidth   = 15 * vg.Centimeter
 	panelHeight  = 9.5 * vg.Centimeter
 	legendHeight = 1 * vg.Centimeter
 	gap          = 0.4 * vg.Centimeter
