@@ -9,8 +9,8 @@ import (
 	"github.com/onesided/onesided/internal/request"
 )
 
-// Request is an operation that may still be using its buffers. A nil *Request is complete, and is
-// what a call returns that finished at once. Any number of goroutines may wait for one Request.
+// Request is an operation that may still be using its buffers. A nil *Request is complete. Any
+// number of goroutines may wait for one Request.
 type Request request.State
 
 func (r *Request) state() *request.State { return (*request.State)(r) }
