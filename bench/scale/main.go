@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/onesided/onesided/bench/internal/harness"
@@ -67,13 +68,13 @@ func run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 	for _, part := range o.parts {
 		for _, s := range o.steps(part) {
 			job := harness.Job{Placement: o.Placement, Ranks: s.ranks, Args: args, Env: s.env}.ForPart(fmt.Sprint(s.part, " ", s.amount))
-			start := time.Now()
-			text, err := job.Output(ctx)
+			measure := job.Output
+			if s.part == empty {
+				measure = func(ctx context.Context) (string, error) { return startAndEnd(ctx, job) }
+			}
+			text, err := measure(ctx)
 			if err != nil {
 				return fmt.Errorf("%s: %w", part, err)
-			}
-			if s.part == empty {
-				text = result.Timed(fmt.Sprint("StartAndEnd/ranks=", s.ranks), 1, time.Since(start)).String() + "\n"
 			}
 			if _, err := io.WriteString(stdout, text); err != nil {
 				return err
@@ -81,6 +82,21 @@ func run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		}
 	}
 	return nil
+}
+
+// startAndEnd times a job from outside. Its CPU time depends less on what else the machine runs.
+func startAndEnd(ctx context.Context, job harness.Job) (string, error) {
+	before, err := cpuTime(syscall.RUSAGE_CHILDREN)
+	if err != nil {
+		return "", err
+	}
+	start := time.Now()
+	if _, err := job.Output(ctx); err != nil {
+		return "", err
+	}
+	line := result.Timed(fmt.Sprint("StartAndEnd/ranks=", job.Ranks), 1, time.Since(start))
+	after, err := cpuTime(syscall.RUSAGE_CHILDREN)
+	return line.With((after-before).Seconds()*1000/float64(job.Ranks), "CPU-ms/rank").String() + "\n", err
 }
 
 // A step is one job.

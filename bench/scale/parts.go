@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/onesided/onesided/bench/internal/contend"
@@ -130,7 +131,7 @@ func idle(ctx context.Context, world *comm.Comm, wait time.Duration) ([]result.L
 		return nil, err
 	}
 	start := time.Now()
-	before, err := cpuTime()
+	before, err := cpuTime(syscall.RUSAGE_SELF)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +150,7 @@ func idle(ctx context.Context, world *comm.Comm, wait time.Duration) ([]result.L
 	if err := world.Barrier(); err != nil {
 		return nil, err
 	}
-	after, err := cpuTime()
+	after, err := cpuTime(syscall.RUSAGE_SELF)
 	waited := time.Since(start)
 	percent := make([]float64, world.Size())
 	if err := errors.Join(err, comm.Allgather(world, percent, []float64{100 * float64(after-before) / float64(waited)})); err != nil {

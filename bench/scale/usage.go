@@ -45,9 +45,9 @@ func field(rollup []byte, name string) (float64, error) {
 	return kib * 1024, nil
 }
 
-// cpuTime returns the user and system time of all this process's threads.
-func cpuTime() (time.Duration, error) {
+// cpuTime returns the user and system time of this process's threads, or of its ended children.
+func cpuTime(who int) (time.Duration, error) {
 	var used syscall.Rusage
-	err := syscall.Getrusage(syscall.RUSAGE_SELF, &used)
+	err := syscall.Getrusage(who, &used)
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), err
 }

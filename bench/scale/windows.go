@@ -22,6 +22,10 @@ func largeWindow(world *comm.Comm, mebibytes int) ([]result.Line, error) {
 // allocated keeps n windows open at once. It reports the time to make one, and the most that one adds
 // to any rank which has written to all of its own part.
 func allocated(world *comm.Comm, name string, n, elements int) ([]result.Line, error) {
+	first, err := window.Allocate[int64](world, 1) // connects the ranks, which is not a cost of each window
+	if err != nil {
+		return nil, err
+	}
 	before, err := readUsage()
 	if err := errors.Join(err, world.Barrier()); err != nil {
 		return nil, err
@@ -49,5 +53,5 @@ func allocated(world *comm.Comm, name string, n, elements int) ([]result.Line, e
 			return nil, err
 		}
 	}
-	return []result.Line{line}, nil
+	return []result.Line{line}, first.Free()
 }
