@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -245,12 +246,24 @@ func (s *pmiStore) Close(orderly bool) error {
 		return nil
 	}
 	defer s.client.Close()
-	if !orderly || !s.mu.TryLock() {
-		return nil
+	if orderly && s.mu.TryLock() {
+		defer s.mu.Unlock()
+		if !s.broken {
+			return s.bounded(s.client.Finalize)
+		}
 	}
-	defer s.mu.Unlock()
-	if s.broken {
-		return nil
+	if s.client.Foreign() {
+		s.linger()
 	}
-	return s.bounded(s.client.Finalize)
+	return nil
+}
+
+// linger keeps the socket open until the process ends. Hydra kills all ranks as soon as one hangs up
+// without a goodbye, which would be before this one has printed its error.
+func (s *pmiStore) linger() {
+	if conn, ok := s.conn.(syscall.Conn); ok {
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }) // at worst the error is lost
+		}
+	}
 }

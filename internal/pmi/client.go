@@ -88,6 +88,9 @@ func (c *Client) Init() error {
 	return nil
 }
 
+// Foreign reports whether the launcher is any other than this package's [Server].
+func (c *Client) Foreign() bool { return !c.canGiveUp }
+
 // ValueLimit returns the length of the longest value that Put can store: at least 32.
 func (c *Client) ValueLimit() int { return c.valueLimit }
 

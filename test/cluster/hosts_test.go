@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -154,12 +155,18 @@ func TestStrangersAtARunningJob(t *testing.T) {
 
 func TestConformance(t *testing.T) {
 	suite := build(t, "build", "test/conformance/suite")
-	for _, tls := range []string{"RMA_TLS=0", "RMA_TLS=1"} {
+	// crypto/tls allocates whenever it reads, so the cases that count allocations hold only without it.
+	encrypted := slices.DeleteFunc(strings.Fields(sh(t, "%s -list", suite)), func(name string) bool {
+		return strings.HasPrefix(name, "allocations/")
+	})
+	for tls, argv := range map[string][]string{
+		"RMA_TLS=0": {suite, fmt.Sprint("-short=", testing.Short())},
+		"RMA_TLS=1": {suite, "-short", "-run", "^(" + strings.Join(encrypted, "|") + ")$"},
+	} {
 		t.Run(tls, func(t *testing.T) {
 			twoHosts(t, "")
 			contains(t, startByHand(t, twoByTwo, []string{tls}, self, "rank", "tickets", "1").succeeds(), mixed...)
-			short := fmt.Sprint("-short=", testing.Short() || tls == "RMA_TLS=1")
-			contains(t, startByHand(t, twoByTwo, []string{tls}, suite, short).succeeds(), "cases on 4 ranks")
+			contains(t, startByHand(t, twoByTwo, []string{tls}, argv...).succeeds(), "cases on 4 ranks")
 		})
 	}
 }

@@ -96,3 +96,28 @@ func TestMissingRankUnderHydra(t *testing.T) {
 	t.Setenv("RMA_TIMEOUT", "1s")
 	contains(t, launch(t, "mpiexec.hydra -n 1 sleep 600 : -n 1", self, "rank", "tickets", "1").fails(), "timed out", "RMA_TIMEOUT")
 }
+
+// A launcher must not end the job before a rank has said what is wrong.
+func TestStartUpErrorsShow(t *testing.T) {
+	for name, launcher := range map[string]string{
+		"Hydra":    "mpiexec.hydra -n 2",
+		"Open MPI": openMPI + "-n 2",
+		"Slurm":    slurm + "srun --mpi=pmi2 --overcommit -n 2",
+	} {
+		t.Run(name, func(t *testing.T) {
+			out := launch(t, launcher, "env", "RMA_TRANSPORT=udp", self, "rank", "tickets", "1").fails()
+			contains(t, out, `RMA_TRANSPORT="udp": want shm, tcp or ib`)
+		})
+	}
+}
+
+func TestAbortGivesItsStatus(t *testing.T) {
+	for name, launcher := range map[string]string{"Hydra": "mpiexec.hydra -n 3", "Open MPI": openMPI + "-n 3"} {
+		t.Run(name, func(t *testing.T) {
+			p := launch(t, launcher, self, "rank", "abort")
+			if out := p.fails(); p.ProcessState.ExitCode() != 7 {
+				t.Errorf("%v, want status 7:\n%s", p.ProcessState, out)
+			}
+		})
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/mutex"
@@ -22,6 +23,13 @@ import (
 var roles = map[string]func(world *comm.Comm, args []string) error{
 	"tickets": tickets,
 	"lose":    lose,
+	"abort": func(world *comm.Comm, _ []string) error {
+		if world.Rank() == 1 {
+			world.Abort(7)
+		}
+		time.Sleep(patience) // as a rank that hangs does
+		return nil
+	},
 	"later": func(world *comm.Comm, args []string) error {
 		fmt.Println("ready")
 		if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
