@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/onesided/onesided/internal/elem"
@@ -23,6 +24,10 @@ type Status struct {
 }
 
 var noStatus = Status(group.NoStatus)
+
+// finished is the request of a call that is complete on return. It is not nil, which rma.WaitAny
+// would skip.
+var finished = new(rma.Request)
 
 // Send sends data to a rank, and returns once data is the caller's again. That may be before the
 // message is received, or not until then.
@@ -49,7 +54,7 @@ func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
 }
 
 // Isend is [Send] that does not wait for the receiver. data is the library's until the request is
-// complete, which needs no further call. The request is nil if it is complete already.
+// complete, which needs no further call. Until then the message costs its receiver about 250 bytes.
 func Isend[T any](c *Comm, data []T, to, tag int) (*rma.Request, error) {
 	call := c.group().Begin("comm.Isend", to)
 	d, err := group.DataOf(c.group(), data)
@@ -57,7 +62,10 @@ func Isend[T any](c *Comm, data []T, to, tag int) (*rma.Request, error) {
 		return nil, call.End(0, err)
 	}
 	req, err := c.group().StartMessage(d, to, tag)
-	return (*rma.Request)(req), call.End(len(d.Bytes), err)
+	if err != nil {
+		return nil, call.End(0, err)
+	}
+	return cmp.Or((*rma.Request)(req), finished), call.End(len(d.Bytes), nil)
 }
 
 // Receive is a receive that may be pending.
@@ -79,7 +87,7 @@ func Irecv[T any](c *Comm, buf []T, from, tag int) (*Receive, error) {
 	if err != nil {
 		return nil, call.End(0, err)
 	}
-	r.Request = (*rma.Request)(req)
+	r.Request = cmp.Or((*rma.Request)(req), finished)
 	return r, call.End(len(d.Bytes), nil)
 }
 

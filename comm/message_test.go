@@ -241,7 +241,8 @@ func TestProcNull(t *testing.T) {
 	local(t, 1, func(c *comm.Comm) {
 		buf, null := []int32{5}, comm.Status{Source: comm.ProcNull, Tag: comm.AnyTag}
 		check(comm.Send(c, buf, comm.ProcNull, 0))
-		equal(t, must(comm.Isend(c, buf, comm.ProcNull, 0)), nil)
+		equal(t, must(rma.WaitAny(t.Context(), nil, must(comm.Isend(c, buf, comm.ProcNull, 0)))), 1)
+		equal(t, must(rma.WaitAny(t.Context(), must(comm.Irecv(c, buf, comm.ProcNull, 0)).Request)), 0)
 		equal(t, must(comm.Recv(c, buf, comm.ProcNull, 0)), null)
 		equal(t, must(comm.Irecv(c, buf, comm.ProcNull, 0)).Status(), null)
 		equal(t, must(comm.Probe[int32](c, comm.ProcNull, 0)), null)

@@ -43,7 +43,7 @@ func TestSlowReceiverHoldsLittle(t *testing.T) {
 // exhaust sends to rank 1 until a message has to wait, and returns that one's request.
 func exhaust(c *comm.Comm) (left int, waiting *rma.Request) {
 	for {
-		if waiting = must(comm.Isend(c, make([]byte, 1000), 1, 0)); waiting != nil {
+		if waiting = must(comm.Isend(c, make([]byte, 1000), 1, 0)); !must(waiting.Test()) {
 			return left, waiting
 		}
 		left++

@@ -26,7 +26,7 @@ func lines(text string) []string { return strings.Split(strings.TrimSpace(text),
 func identityProgram() {
 	before := runtime.GOMAXPROCS(0)
 	comm.Main(func(c *comm.Comm) error {
-		fmt.Println(c.Rank(), c.Size(), c.Transport(0), runtime.GOMAXPROCS(0)-before)
+		fmt.Println(c.Rank(), c.Size(), c.Transport(0), runtime.GOMAXPROCS(0) > before)
 		for _, name := range allNames {
 			check(errors.Join(collective(c, name, 1, 0), collective(c, name, 9000, c.Size()-1)))
 		}
@@ -38,10 +38,10 @@ func TestProcesses(t *testing.T) {
 	eachLink(t, func(t *testing.T, link string) {
 		got := lines(jobtest.Job{Program: "identity", Ranks: 3, Env: via(link)}.Succeed(t).Stdout)
 		slices.Sort(got)
-		equal(t, got, []string{"0 3 " + link + " 1", "1 3 " + link + " 1", "2 3 " + link + " 1"})
+		equal(t, got, []string{"0 3 " + link + " true", "1 3 " + link + " true", "2 3 " + link + " true"})
 	})
 	alone := jobtest.Job{Program: "identity", Env: []string{"GOMAXPROCS=1"}}.Command(t)
-	equal(t, string(must(alone.Output())), "0 1 shm 1\n")
+	equal(t, string(must(alone.Output())), "0 1 shm true\n")
 }
 
 func failProgram() {
@@ -134,8 +134,8 @@ func TestWaitingIsCheap(t *testing.T) {
 // until a file says that rank 0 has sent everything. Each message needs an answer from it.
 func busyProgram() {
 	const messages = 50
-	workers := runtime.GOMAXPROCS(0)
 	comm.Main(func(c *comm.Comm) error {
+		workers := runtime.GOMAXPROCS(0)
 		var reqs []*rma.Request
 		for range messages * c.Rank() {
 			reqs = append(reqs, must(comm.Irecv(c, make([]byte, 33<<10), 0, 0)).Request)
@@ -158,6 +158,8 @@ func busyProgram() {
 			}()
 		}
 		for errOf(os.Stat(os.Args[1])) != nil {
+			for start := time.Now(); time.Since(start) < 50*time.Millisecond; { // a system call would free a processor
+			}
 		}
 		return rma.WaitAll(context.Background(), reqs...)
 	})

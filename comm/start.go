@@ -44,10 +44,9 @@ func run(world *Comm, body func(*Comm) error) error {
 // Init joins the job that this process was launched in, and returns its world. With no launcher,
 // that is a world of one rank. It is collective, and if it fails on one rank it fails on all.
 //
-// Init raises GOMAXPROCS by one for each transport that it uses, and to at least 2, so that peers
-// are served at once while the program computes. That holds for as many busy goroutines as
-// GOMAXPROCS was before, usually [runtime.NumCPU]. With more, a peer waits for Go's time slices, which
-// are 10 ms.
+// So that peers are served at once while the program computes, Init raises GOMAXPROCS by one for
+// each transport that it uses, and to at least 2. If the program fills those processors too, they
+// are added once more. With still more busy goroutines, a peer waits for Go's time slices of 10 ms.
 //
 // Until the world is closed, SIGQUIT prints what the rank waits for, and does not end the process.
 func Init(opts ...Option) (*Comm, error) {

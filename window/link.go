@@ -53,8 +53,9 @@ func newLink(p *peer) *link {
 func (l *link) send(h transport.Header, payload []byte) error {
 	h.Y = l.asked.Load() + 1
 	need, asks := l.grant, h.Flags&flagAsk != 0
-	if asks && h.Y > mostAsked {
+	if asks && h.Y > l.answered.Load()+mostAsked {
 		need = max(need, h.Y-mostAsked)
+		l.c.g.CountStall()
 	}
 	err := l.await(need)
 	if l.unasked = !asks; asks {

@@ -24,7 +24,8 @@ type office struct {
 	recorder *observe.Recorder
 	world    *Group
 	accounts []account // by world rank
-	stalls   atomic.Uint64
+
+	stalls, serviceStalls atomic.Uint64
 
 	stopQuit  func() // nil if the ranks are goroutines
 	finishing sync.Once
@@ -52,6 +53,9 @@ func (o *office) spend(world, n int) bool {
 	o.stalls.Add(1)
 	return false
 }
+
+// charge takes the credit for a message of n bytes, whether or not there is enough.
+func (o *office) charge(world, n int) { o.accounts[world].spent.Add(int32(n + overhead)) }
 
 // refund gives back the credit for a message of n bytes, in batches.
 func (o *office) refund(world, n int) {
@@ -91,6 +95,9 @@ func (o *office) Place(int, transport.Header, int) []byte { return nil }
 func (o *office) Lost(int)                                {}
 func (o *office) Shut()                                   {}
 
+// CountStall counts, for RMA_STATS, that a window had to wait for credit.
+func (g *Group) CountStall() { g.office.serviceStalls.Add(1) }
+
 // Finish ends the observation of this rank: it prints the counts, and closes the timeline.
 func (g *Group) Finish() (err error) {
 	o := g.office
@@ -98,7 +105,9 @@ func (g *Group) Finish() (err error) {
 		if o.stopQuit != nil {
 			o.stopQuit()
 		}
-		err = o.recorder.Close(append(g.Node.Counters(), transport.Counter{Name: "message credit stalls", Value: o.stalls.Load()}))
+		err = o.recorder.Close(append(g.Node.Counters(),
+			transport.Counter{Name: "message credit stalls", Value: o.stalls.Load()},
+			transport.Counter{Name: "window credit stalls", Value: o.serviceStalls.Load()}))
 	})
 	return err
 }

@@ -220,7 +220,7 @@ func (t *transfer) reset() {
 func (c *turn) sendPoison(to int) error {
 	culprit := Named("comm", c.g.Me, c.err).(*rma.Error) //nolint:errorlint // Named returns no other
 	text := node.EncodeError(culprit.Err)
-	c.g.office.accounts[c.g.World(to)].spent.Add(int32(len(text) + overhead))
+	c.g.office.charge(c.g.World(to), len(text))
 	return c.g.Send(to, transport.Header{
 		Kind: kindEager, Flags: flagCollective | flagPoison | c.discord,
 		B: uint32(c.tag), X: uint64(culprit.Rank) << 32, Y: uint64(len(text)),

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/boot"
@@ -65,7 +63,7 @@ func Start(cfg Config) (*Node, error) {
 func (n *Node) start(cfg Config) error {
 	wires := transport.Config{
 		Rank: n.Rank, Arch: make([]arch.Descriptor, n.Size()), Secret: n.job.Secret(), Receiver: (*receiver)(n),
-		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, TLS: n.Settings.TLS,
+		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, TLS: n.Settings.TLS, Woken: processors.check,
 	}
 	hello, status := n.introduce(cfg.Town, wires)
 	all, err := n.exchange(hello, cmp.Or(cfg.Status, status))
@@ -92,7 +90,7 @@ func (n *Node) start(cfg Config) error {
 		}
 	}
 	n.job.Started()
-	n.spareProcessors()
+	processors.spare(n.servers())
 	if err := cfg.Prepare(n); err != nil {
 		return err
 	}
@@ -110,28 +108,6 @@ func (n *Node) start(cfg Config) error {
 	n.started.Store(true)
 	n.watchNext()
 	return nil
-}
-
-// programProcessors is the GOMAXPROCS that the program had before any rank started in it.
-var programProcessors = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
-
-// spareProcessors raises GOMAXPROCS by one for each transport that reaches another process. Its
-// goroutine would otherwise wait out the time slices of the goroutines that compute.
-func (n *Node) spareProcessors() {
-	want := 2
-	if !n.goroutines {
-		spare := len(n.network)
-		for rank := range n.peers {
-			if rank != n.Rank && n.peers[rank].near {
-				spare++
-				break
-			}
-		}
-		want = max(want, programProcessors()+spare)
-	}
-	if runtime.GOMAXPROCS(0) < want {
-		runtime.GOMAXPROCS(want)
-	}
 }
 
 // introduce opens shared memory, and returns this rank's first record.

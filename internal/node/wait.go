@@ -16,7 +16,7 @@ import (
 // other threads want the core, it yields at every turn. A turn is one look at shared memory.
 const (
 	spinTurns  = 96   // before it attends the transports
-	yieldTurns = 256  // between yields
+	yieldTurns = 512  // between yields
 	awakeTurns = 4800 // since the last arrival, before it sleeps
 	callTurns  = 8    // what a system call counts for
 
@@ -28,7 +28,7 @@ const (
 	// scheduler tick each time, while a sleeper is let in at once.
 	slowYield    = time.Millisecond
 	shunTime     = 20 * time.Millisecond
-	shunnedTurns = awakeTurns / 5 // what a yield that is left out counts for
+	shunnedTurns = awakeTurns / 2 // what a yield that is left out counts for
 )
 
 // Key names an event on this rank.
@@ -149,8 +149,10 @@ func (w *Waiter) stayAwake() bool {
 		}
 		return true
 	}
+	rest := 1
 	if n.network != nil {
 		w.turns += callTurns
+		rest = callTurns // a socket that is read without pause is locked when its data comes
 	}
 	switch {
 	case w.turns > awakeTurns:
@@ -159,7 +161,9 @@ func (w *Waiter) stayAwake() bool {
 		w.turns += callTurns
 		runtime.Gosched()
 	case n.hasCore() && w.turns < w.yielded+yieldTurns:
-		host.Relax()
+		for range rest {
+			host.Relax()
+		}
 	default:
 		if w.turns += callTurns; !n.yield() {
 			w.turns += shunnedTurns
@@ -182,12 +186,16 @@ func (n *Node) yield() bool {
 		return false
 	}
 	host.Yield()
-	switch after := host.Now(); {
-	case after-before > slowYield:
-		n.shunUntil.Store(int64(after + shunTime))
+	switch took := host.Now() - before; {
+	case took > slowYield:
+		shun := shunTime
+		if !n.crowded { // then the core went to a stranger, and will again
+			shun = min(max(shun, 20*took), time.Second)
+		}
+		n.shunUntil.Store(int64(before + took + shun))
 		n.shared.Store(0) // no quick yield could say so while they are shunned
 	case n.crowded:
-	case after-before > takenYield:
+	case took > takenYield:
 		n.shared.Store(quickYields)
 	default:
 		n.shared.Store(max(n.shared.Load()-1, 0))

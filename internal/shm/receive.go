@@ -119,6 +119,9 @@ func (t *Transport) serve() {
 			continue
 		}
 		in.asleep.Store(0)
+		if t.cfg.Woken != nil {
+			t.cfg.Woken()
+		}
 		t.serveAwhile()
 	}
 }

@@ -69,6 +69,9 @@ func (e *endpoint) serve() {
 		default:
 		}
 		e.counts.wakeups.Add(1)
+		if e.cfg.Woken != nil {
+			e.cfg.Woken()
+		}
 		for last := (time.Time{}); !p.disarmed.Load(); {
 			p.mu.Lock()
 			found := e.sweep()

@@ -92,6 +92,8 @@ type Config struct {
 	Crowded  bool              // this rank's cores are shared by more ranks than they number
 	OneHost  bool              // all ranks share this network namespace, so loopback reaches them
 	Receiver Receiver
+	// Woken, if not nil, is called by the transport's own goroutine when it runs again after a sleep.
+	Woken func()
 }
 
 // Opener opens one kind of transport.
