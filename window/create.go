@@ -114,7 +114,8 @@ func (b *builder) prepare(n int, mem []byte, opts []Option) error {
 		err = b.allocate(0)
 		b.data = b.keep(segment.Expose(b.n, mem))
 	}
-	if err == nil && b.anyRank(func(world int) bool { return b.n.Link(world) == node.IB }) {
+	// A disguised rank serves its peers, as its memory is not in the order that they would write.
+	if err == nil && !b.n.Disguised && b.anyRank(func(world int) bool { return b.n.Link(world) == node.IB }) {
 		registered := segment.Of(b.data.Mem, heap.Place{})
 		err = registered.Register(b.n)
 		b.data.Card.RDMA = b.keep(registered).Card.RDMA

@@ -19,6 +19,7 @@ type link struct {
 	*peer
 	swap   bool             // data changes its byte order on the way
 	remote transport.Remote // nil without RDMA
+	bounce *bounce          // nil unless RDMA crosses byte orders
 
 	// mu is held while a message is built and sent. No delivery takes it.
 	mu        sync.Mutex
@@ -43,8 +44,11 @@ type link struct {
 func newLink(p *peer) *link {
 	n, world := p.c.n, p.world()
 	l := &link{peer: p, swap: n.Swapped(world) != n.Disguised}
-	if n.Link(world) == node.IB && !n.Swapped(world) && p.data.RDMA != nil {
+	if n.Link(world) == node.IB && p.data.RDMA != nil {
 		l.remote, _ = n.RDMA.Remote(world, p.data.RDMA) // without it, the peer serves
+		if n.Swapped(world) {
+			l.bounce = new(bounce)
+		}
 	}
 	return l
 }

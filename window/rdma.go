@@ -16,7 +16,7 @@ const (
 
 // suitsRDMA reports whether the network card can do an operation alone.
 func (l *link) suitsRDMA(v *view, o *operation) bool {
-	if l.remote == nil || o.action >= actAccumulate || o.notifies {
+	if l.remote == nil || o.action >= actAccumulate || o.notifies || l.bounce != nil && v.unit.Size > maxElement {
 		return false
 	}
 	cursor := o.at.Cursor(0)
@@ -33,7 +33,7 @@ func (l *link) startRDMA(v *view, o *operation) error {
 	}
 	err := l.transfer(v, o)
 	l.moved.Add(1)
-	copied := o.action == actPut && o.at.Count() == o.from.Span() && o.at.Count()*v.unit.Size <= copiedPut
+	copied := o.action == actPut && (l.bounce != nil || o.at.Count() == o.from.Span() && o.at.Count()*v.unit.Size <= copiedPut)
 	switch {
 	case err != nil:
 		return l.c.n.AwaitLoss(l.world())
@@ -51,6 +51,9 @@ func (l *link) startRDMA(v *view, o *operation) error {
 }
 
 func (l *link) transfer(v *view, o *operation) error {
+	if l.bounce != nil {
+		return l.transferSwapped(v, o)
+	}
 	buf, here := o.src, o.from
 	if o.action == actGet {
 		buf, here = o.dst, o.into
@@ -93,7 +96,15 @@ func (l *link) flushRDMA() error {
 	if l.flushed.Load() >= moved {
 		return nil
 	}
-	if l.remote.Flush() != nil {
+	var err error
+	if l.bounce == nil {
+		err = l.remote.Flush()
+	} else {
+		l.bounce.mu.Lock()
+		err = l.drain()
+		l.bounce.mu.Unlock()
+	}
+	if err != nil {
 		return l.c.n.AwaitLoss(l.world())
 	}
 	l.flushed.Store(moved) // a smaller number from a slower goroutine only costs a flush

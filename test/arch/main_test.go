@@ -80,7 +80,7 @@ func (b builder) argv(t *testing.T, goarch string) []string {
 // run runs a job with one rank for each of the targets, and returns its output. It must succeed.
 func (b builder) run(t *testing.T, targets []string, transport string, j jobtest.Job) string {
 	t.Helper()
-	j.Ranks, j.Env = 1, []string{"RMA_TRANSPORT=" + transport, "RMA_IFACE=lo"}
+	j.Ranks, j.Env = 1, []string{"RMA_TRANSPORT=" + transport}
 	var stdout, stderr strings.Builder
 	job := launch.Job{KeepGoing: j.KeepGoing, Stdout: &stdout, Stderr: &stderr}
 	for _, goarch := range targets {

@@ -60,8 +60,8 @@ func transfer(w *window.Window[int64], longest int) {
 		check(w.Put(src, 1, 0), w.Flush(1), w.Get(dst, 1, 0), w.Flush(1))
 		equal("a get returns the put", slices.Equal(dst, src), true)
 	}
-	src, dst := []int64{1, 2, 3, 4}, make([]int64, 4)
-	row, column := rma.Contiguous(4), rma.Vector(4, 1, 9)
+	src, dst := slices.Repeat([]int64{1, 2, 3, 4}, 32), make([]int64, 4*32)
+	row, column := rma.Contiguous(4*32), rma.Vector(4, 32, 99) // finer runs go in a message
 	check(w.PutLayout(src, row, 1, 0, column), w.Flush(1), w.GetLayout(dst, row, 1, 0, column), w.Flush(1))
 	equal("a column", slices.Equal(dst, src), true)
 	check(w.PutValue(77, 1, 1), w.Flush(1))
