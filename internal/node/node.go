@@ -51,7 +51,7 @@ type Node struct {
 
 	starting                  sync.Mutex // held while the transports start
 	started, closing, closed  atomic.Bool
-	spawn                     sync.Mutex // orders workers.Go before Close's wait
+	spawn                     sync.Mutex // orders workers.Add before Close's wait
 	workers                   sync.WaitGroup
 	order                     atomic.Uint32 // see happensBefore
 	losses                    atomic.Pointer[[]int]
@@ -98,12 +98,23 @@ func (n *Node) Closed() bool { return n.closed.Load() }
 
 // Go runs f in a goroutine that Close waits for. After Close it does nothing, and reports false.
 func (n *Node) Go(f func()) bool {
+	if !n.addWorker() {
+		return false
+	}
+	go func() {
+		defer n.workers.Done()
+		f()
+	}()
+	return true
+}
+
+func (n *Node) addWorker() bool {
 	n.spawn.Lock()
 	defer n.spawn.Unlock()
 	if n.closed.Load() {
 		return false
 	}
-	n.workers.Go(f)
+	n.workers.Add(1)
 	return true
 }
 

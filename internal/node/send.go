@@ -1,7 +1,6 @@
 package node
 
 import (
-	"bytes"
 	"context"
 	"sync"
 
@@ -36,10 +35,18 @@ func (n *Node) AwaitLoss(rank int) error {
 // An outbox holds the posted messages that their transport had no room for. The protocols bound it:
 // what is posted answers a request, and a peer limits its requests that are unanswered.
 type outbox struct {
-	mu      sync.Mutex
-	letters []letter
-	busy    bool // a goroutine is sending them
+	mu    sync.Mutex
+	mail  *mail  // nil if there is none
+	busy  bool   // a goroutine is sending it
+	drain func() // that goroutine's, kept so that starting it allocates nothing
 }
+
+type mail struct {
+	letters []letter
+	copies  []byte // of their payloads
+}
+
+var spareMail = sync.Pool{New: func() any { return new(mail) }}
 
 type letter struct {
 	h       transport.Header
@@ -67,29 +74,42 @@ func (n *Node) post(to int, l letter, clone bool) {
 	if !box.busy && p.link.Send(to, l.h, l.payload, l.mode) || p.gone.Load() != nil {
 		return
 	}
-	if clone {
-		l.payload = bytes.Clone(l.payload)
+	if box.mail == nil {
+		box.mail = spareMail.Get().(*mail)
 	}
-	box.letters = append(box.letters, l)
-	if !box.busy {
-		box.busy = n.Go(func() { n.drain(to) })
+	m := box.mail
+	if clone {
+		m.copies = append(m.copies, l.payload...)
+		l.payload = m.copies[len(m.copies)-len(l.payload):]
+	}
+	m.letters = append(m.letters, l)
+	if box.drain == nil {
+		box.drain = func() { n.drain(to) }
+	}
+	if !box.busy && n.addWorker() {
+		box.busy = true
+		go box.drain()
 	}
 }
 
 func (n *Node) drain(to int) {
+	defer n.workers.Done()
 	p := &n.peers[to]
 	for {
 		p.outbox.mu.Lock()
-		letters := p.outbox.letters
-		p.outbox.letters, p.outbox.busy = nil, len(letters) > 0
+		m := p.outbox.mail
+		p.outbox.mail, p.outbox.busy = nil, m != nil
 		p.outbox.mu.Unlock()
-		if len(letters) == 0 {
+		if m == nil {
 			n.Wake(Key{Index: outboxIndex})
 			return
 		}
-		for _, l := range letters {
+		for _, l := range m.letters {
 			p.link.Send(to, l.h, l.payload, l.mode|transport.Wait)
 		}
+		clear(m.letters)
+		m.letters, m.copies = m.letters[:0], m.copies[:0]
+		spareMail.Put(m)
 	}
 }
 
