@@ -140,7 +140,7 @@ func truth[T integer](x T) T {
 func minLoc[V ordered](dst, src []byte) {
 	d := Slice[rma.Loc[V]](dst)
 	for i, x := range Slice[rma.Loc[V]](src) {
-		if old := &d[i]; x.Value < old.Value || !(x.Value > old.Value) && winsTie(x, *old) {
+		if old := &d[i]; x.Value < old.Value || tied(x.Value, old.Value) && winsTie(x, *old) {
 			old.Value, old.Index = x.Value, x.Index
 		}
 	}
@@ -149,13 +149,15 @@ func minLoc[V ordered](dst, src []byte) {
 func maxLoc[V ordered](dst, src []byte) {
 	d := Slice[rma.Loc[V]](dst)
 	for i, x := range Slice[rma.Loc[V]](src) {
-		if old := &d[i]; x.Value > old.Value || !(x.Value < old.Value) && winsTie(x, *old) {
+		if old := &d[i]; x.Value > old.Value || tied(x.Value, old.Value) && winsTie(x, *old) {
 			old.Value, old.Index = x.Value, x.Index
 		}
 	}
 }
 
-// winsTie reports whether x replaces old when neither value is less than the other.
+func tied[V ordered](x, y V) bool { return x == y || isNaN(x) || isNaN(y) }
+
+// winsTie reports whether x replaces old when their values are tied.
 func winsTie[V ordered](x, old rma.Loc[V]) bool {
 	if xNaN, oldNaN := isNaN(x.Value), isNaN(old.Value); xNaN != oldNaN {
 		return xNaN

@@ -28,8 +28,8 @@ func wantError(t *testing.T, err, cause error, phrases ...string) {
 
 func TestTypesWithPointersOrNoSizeAreRefused(t *testing.T) {
 	type node struct {
-		key  int64
-		next *node
+		Key  int64
+		Next *node
 	}
 	for _, err := range []error{
 		errorOf[*int](), errorOf[string](), errorOf[[]byte](), errorOf[map[int]int](), errorOf[chan int](),
@@ -37,7 +37,7 @@ func TestTypesWithPointersOrNoSizeAreRefused(t *testing.T) {
 	} {
 		wantError(t, err, rma.ErrType, "holds pointers")
 	}
-	wantError(t, errorOf[struct{ List [2]node }](), rma.ErrType, "field List[0].next is *elem.node")
+	wantError(t, errorOf[struct{ List [2]node }](), rma.ErrType, "field List[0].Next is *elem.node")
 	wantError(t, errorOf[struct{}](), rma.ErrType, "size 0")
 	wantError(t, errorOf[[0]int64](), rma.ErrType, "size 0")
 }

@@ -28,7 +28,7 @@ func (e *endpoint) admit(conn *auth.Conn) {
 	p := &e.peers[conn.Rank]
 	if !p.reachable() {
 		refuse(conn)
-		streamOf(conn.Conn).Conn.Close()
+		streamOf(conn.Conn).Close()
 		return
 	}
 	// A failure is the dialer's to handle: it tries again or gives up.

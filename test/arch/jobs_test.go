@@ -15,8 +15,6 @@ import (
 // mixed has both byte orders in both word sizes.
 var mixed = []string{"amd64", "s390x", "mips", "386"}
 
-var transports = []string{"shm", "tcp"}
-
 func TestConformance(t *testing.T) {
 	type job struct {
 		targets   []string

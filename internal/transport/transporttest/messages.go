@@ -252,8 +252,10 @@ func attend(t *testing.T, open transport.Opener) {
 			t.Fatalf("wanted message %d, got %+v", i, m.Header)
 		}
 	}
-	if w[1].Poll() && w[1].Poll() && w[1].Poll() {
-		t.Error("Poll keeps reporting arrivals, and there are none")
+	for polls := 1; w[1].Poll(); polls++ {
+		if polls == 3 {
+			t.Fatal("Poll keeps reporting arrivals, and there are none")
+		}
 	}
 }
 
