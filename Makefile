@@ -24,7 +24,7 @@ test-debug: # with the internal invariants checked
 	go test -timeout 20m -tags rmadebug $(short) $(core)
 
 test-race: # gcc
-	go test -timeout 20m -race $(short) $(core)
+	GORACE=atexit_sleep_ms=0 go test -timeout 20m -race $(short) $(core)
 
 test-install: # git
 	go mod download

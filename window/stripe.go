@@ -56,10 +56,12 @@ func (s *spot) lock(start, n int) (set uint16) {
 			s.c.contend(holder)
 		}
 	}
+	s.c.n.ShowOrder()
 	return set
 }
 
 func (s *spot) unlock(set uint16) {
+	s.c.n.ShowOrder()
 	for ; set != 0; set &= set - 1 {
 		s.head.stripes[bits.TrailingZeros16(set)].release()
 	}

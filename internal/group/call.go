@@ -3,12 +3,16 @@ package group
 import (
 	"time"
 
+	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/rma"
 )
 
-// Observed reports whether anything records this rank's calls. That never changes.
-func (g *Group) Observed() bool { return g != nil && g.recorder != nil }
+// Observed reports whether every call must pass through Begin and End, for a recorder or for the race
+// detector. That never changes.
+func (g *Group) Observed() bool {
+	return g != nil && (g.recorder != nil || debug.Race && g.Node.Opaque())
+}
 
 // Call is a call of the public API that is under way.
 type Call struct {
@@ -20,8 +24,11 @@ type Call struct {
 
 // Begin starts a call that concerns a peer, or -1. The group may be nil.
 func (g *Group) Begin(op string, peer int) Call {
-	if g == nil || g.recorder == nil {
+	if !g.Observed() {
 		return Call{op: op, peer: peer}
+	}
+	if debug.Race {
+		g.Node.ShowOrder()
 	}
 	return Call{op, peer, g, observe.Now()}
 }
@@ -44,7 +51,10 @@ func (c Call) End(bytes int, err error) error {
 
 func (c Call) end(bytes int, err error) error {
 	err = Named(c.op, c.peer, err)
-	if g := c.g; g != nil {
+	if debug.Race && c.g != nil {
+		c.g.Node.ShowOrder()
+	}
+	if g := c.g; g != nil && g.recorder != nil {
 		peer, link := -1, ""
 		if c.peer >= 0 && c.peer < g.Size() {
 			peer, link = g.World(c.peer), g.Link(c.peer)

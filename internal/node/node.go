@@ -126,6 +126,18 @@ func (n *Node) happensBefore() {
 	}
 }
 
+// Opaque reports whether the race detector is on, and blind to the atomics that ranks share: it
+// ignores those outside Go's heap, where only ranks that are goroutines have them.
+func (n *Node) Opaque() bool { return debug.Race && !n.goroutines }
+
+// ShowOrder stands in for such atomics. The detector orders all that precedes one call before all
+// that follows a later one.
+func (n *Node) ShowOrder() {
+	if n.Opaque() {
+		n.happensBefore()
+	}
+}
+
 // Leave says that peers may go from now on, and that this is no news to pass on.
 func (n *Node) Leave() { n.closing.Store(true) }
 

@@ -53,6 +53,9 @@ func TestProcesses(t *testing.T) {
 			ranks int
 			short bool
 		}{{1, true}, {2, false}, {3, true}, {5, true}} {
+			if testing.Short() && size.ranks != 3 {
+				continue
+			}
 			t.Run(fmt.Sprintf("%s/%d", transport, size.ranks), func(t *testing.T) {
 				args := []string{fmt.Sprint("-short=", size.short || testing.Short() || debug.Race), fmt.Sprint("-seed=", size.ranks)}
 				job := jobtest.Job{Program: "suite", Ranks: size.ranks, Args: args, Env: over(transport)}

@@ -154,7 +154,8 @@ func TestSurvivorsKeepTheirBlocks(t *testing.T) {
 			expect(t, m.Get(ones(3, 2), 0, 0), rma.ErrRankFailed)
 			expect(t, m.Sync(), rma.ErrRankFailed)
 			row, other := mat.NewDense(1, 2, nil), 1-c.Rank()
-			if err := errors.Join(m.Put(ones(1, 2), other, 0), m.Get(row, other, 0), m.Free()); err != nil || mat.Sum(row) != 2 {
+			_, err = comm.Sendrecv(c, []byte{}, other, 0, []byte{}, other, 0) // after both Gets
+			if err := errors.Join(err, m.Put(ones(1, 2), other, 0), m.Get(row, other, 0), m.Free()); err != nil || mat.Sum(row) != 2 {
 				t.Errorf("between survivors: %v, %v", row, err)
 			}
 			return nil
