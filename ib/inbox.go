@@ -62,10 +62,14 @@ func (e *endpoint) deliver() bool {
 	}
 	batch := e.inbox.next()
 	for _, c := range batch {
-		if l := &e.links[c.ID]; c.Status != verbs.OK {
-			l.failed(c.Status)
-		} else {
+		switch l := &e.links[c.ID]; c.Status {
+		case verbs.OK:
 			l.mail.arrive(int(c.Len))
+		case verbs.Flushed:
+			e.reapAll() // a send may have failed first, and its status tells why
+			fallthrough
+		default:
+			l.failed(c.Status)
 		}
 	}
 	return len(batch) > 0

@@ -63,23 +63,24 @@ func (e *endpoint) tryReap() bool {
 	return e.reap()
 }
 
+func (e *endpoint) reapAll() {
+	e.outbox.reaping.Lock()
+	defer e.outbox.reaping.Unlock()
+	for e.reap() {
+	}
+}
+
 func (e *endpoint) reapInBackground() {
 	o := &e.outbox
-	reapAll := func() {
-		o.reaping.Lock()
-		defer o.reaping.Unlock()
-		for e.reap() {
-		}
-	}
 	rest := time.NewTimer(restTime)
 	defer rest.Stop()
 	for {
 		o.queue.Arm()
-		reapAll()
+		e.reapAll()
 		if !o.queue.Wait() {
 			return
 		}
-		reapAll()
+		e.reapAll()
 		if o.sleepers.Load() == 0 {
 			rest.Reset(restTime)
 			select {

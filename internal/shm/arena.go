@@ -31,13 +31,6 @@ type arena struct {
 	mapped map[*byte]int // by address, the span
 }
 
-// spare holds the address ranges that were unmapped, oldest first, by span. They stay mapped to
-// anonymous pages so that stale slices never fault, and so belong to the process, not to a rank.
-var spare = struct {
-	sync.Mutex
-	ranges map[int][]*byte
-}{ranges: map[int][]*byte{}}
-
 func openArena() (*arena, error) {
 	fd, err := unix.MemfdCreate("onesided", unix.MFD_CLOEXEC)
 	if err != nil {
@@ -137,29 +130,23 @@ func (a *arena) mapFile(fd int, key uint64, n int) ([]byte, error) {
 	if a.mapped == nil {
 		return nil, rma.ErrClosed
 	}
-	size, flags := span(n), unix.MAP_SHARED
-	at := takeSpare(size)
-	if at != nil {
-		flags |= unix.MAP_FIXED
+	size := span(n)
+	mapAt := func(at *byte) (unsafe.Pointer, error) {
+		flags := unix.MAP_SHARED
+		if at != nil {
+			flags |= unix.MAP_FIXED
+		}
+		return unix.MmapPtr(fd, int64(key), unsafe.Pointer(at), uintptr(size), readWrite, flags)
 	}
-	p, err := unix.MmapPtr(fd, int64(key), unsafe.Pointer(at), uintptr(size), readWrite, flags)
+	p, err := mapAt(spare.take(size))
+	if errors.Is(err, unix.ENOMEM) {
+		p, err = mapAt(spare.join(size))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: mapping %d bytes: %w", rma.ErrNoMemory, n, err)
 	}
 	a.mapped[(*byte)(p)] = size
 	return unsafe.Slice((*byte)(p), n), nil
-}
-
-// takeSpare leaves the newest small ranges alone, for calls that raced with their window's Free.
-func takeSpare(size int) *byte {
-	spare.Lock()
-	defer spare.Unlock()
-	ranges := spare.ranges[size]
-	if len(ranges) <= min(16, (16<<20)/size) {
-		return nil
-	}
-	spare.ranges[size] = ranges[1:]
-	return ranges[0]
 }
 
 // Unmap implements transport.Mapper.
@@ -178,9 +165,7 @@ func (a *arena) unmap(at *byte) int {
 	delete(a.mapped, at)
 	const flags = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
 	if _, err := unix.MmapPtr(-1, 0, unsafe.Pointer(at), uintptr(size), readWrite, flags); err == nil {
-		spare.Lock()
-		spare.ranges[size] = append(spare.ranges[size], at)
-		spare.Unlock()
+		spare.add(at, size)
 	}
 	return size
 }

@@ -75,9 +75,13 @@ func newScene(world *comm.Comm) *scene {
 	return s
 }
 
-// queuePairs asks the kernel how many a process has.
-func queuePairs(pid int) int {
-	return strings.Count(string(must(exec.Command("rdma", "resource", "show", "qp").Output())), fmt.Sprint(" pid ", pid, " "))
+// queuePairs asks the kernel how many a process has. It lists each under the thread that made it.
+func queuePairs(pid int) (n int) {
+	list := string(must(exec.Command("rdma", "resource", "show", "qp").Output()))
+	for _, thread := range must(os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))) {
+		n += strings.Count(list, " pid "+thread.Name()+" ")
+	}
+	return n
 }
 
 // survive is the survivors' part. The rank other ends the holder while both want the mutex.

@@ -30,8 +30,12 @@ var _ [C.sizeof_struct_rma_completion]byte = [unsafe.Sizeof(Completion{})]byte{}
 // Status is the outcome of a piece of work.
 type Status uint32
 
-// OK is the Status of work that succeeded.
-const OK Status = C.IBV_WC_SUCCESS
+const (
+	// OK is the Status of work that succeeded.
+	OK Status = C.IBV_WC_SUCCESS
+	// Flushed is the Status of work that was dropped because its queue pair had failed.
+	Flushed Status = C.IBV_WC_WR_FLUSH_ERR
+)
 
 // String returns libibverbs's name for the status.
 func (s Status) String() string { return C.GoString(C.ibv_wc_status_str(C.enum_ibv_wc_status(s))) }
