@@ -3,6 +3,7 @@ package group
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/internal/request"
@@ -84,14 +85,17 @@ func (g *Group) StartMessage(d Data, to, tag int) (*request.State, error) {
 // startSend sends a message, or else an offer of it and returns its transfer.
 func (g *Group) startSend(d Data, to, tag int, flags uint8) (*transfer, error) {
 	world := g.World(to)
-	if g.Node.Disguised && to != g.Me {
-		swapped := make([]byte, len(d.Bytes))
-		d.Type.Swap(swapped, d.Bytes)
-		d.Bytes = swapped
-	}
 	h := transport.Header{Kind: kindEager, Flags: flags, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
+	disguised := g.Node.Disguised && to != g.Me
 	if len(d.Bytes) <= eagerLimit && g.office.spend(world, len(d.Bytes)) {
+		if disguised {
+			return nil, g.sendSwapped(to, h, d)
+		}
 		return nil, g.Send(to, h, d.Bytes, transport.Quiet)
+	}
+	if disguised {
+		d.Bytes = slices.Clone(d.Bytes)
+		d.Type.Swap(d.Bytes, d.Bytes)
 	}
 
 	t, mode := spareTransfers.Get().(*transfer), transport.Quiet
@@ -111,6 +115,13 @@ func (g *Group) startSend(d Data, to, tag int, flags uint8) (*transfer, error) {
 	g.mu.Unlock()
 	_ = g.Send(to, h, nil, mode) // whatever fails this fails the transfer
 	return t, nil
+}
+
+func (g *Group) sendSwapped(to int, h transport.Header, d Data) error {
+	m := newMessage(&h, d.Bytes)
+	defer m.recycleMessage()
+	d.Type.Swap(m.buf, m.buf)
+	return g.Send(to, h, m.buf, transport.Quiet)
 }
 
 // endSend waits for the answer to an offer, and sends the data.
