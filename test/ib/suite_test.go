@@ -37,12 +37,13 @@ func TestConformance(t *testing.T) {
 	type job struct {
 		name, env string
 		parts     []ranks
-		long      bool // the cases use their full amounts of data
+		long      bool   // the cases use their full amounts of data
+		short     string // the cases that -short keeps; all if empty
 	}
 	jobs := []job{
 		{name: "verbs", env: forced, parts: []ranks{{n: 3}}},
-		{name: "with-shm", parts: []ranks{{n: 2}, elsewhere(1)}},
-		{name: "other-byte-order", env: forced + " RMA_DEBUG_DISGUISE=1", parts: []ranks{{n: 2}}},
+		{name: "with-shm", parts: []ranks{{n: 2}, elsewhere(1)}, short: "^(mutex|rwmutex|program)/"},
+		{name: "other-byte-order", env: forced + " RMA_DEBUG_DISGUISE=1", parts: []ranks{{n: 2}}, short: "^(types|mixed|program|allocations)/"},
 	}
 	if !testing.Short() {
 		jobs = append(jobs,
@@ -54,7 +55,11 @@ func TestConformance(t *testing.T) {
 	}
 	for seed, j := range jobs {
 		t.Run(j.name, func(t *testing.T) {
-			args := []string{fmt.Sprint("-short=", !j.long), fmt.Sprint("-seed=", seed+1), "-run=" + *cases}
+			picked := *cases
+			if testing.Short() && picked == "" {
+				picked = j.short
+			}
+			args := []string{fmt.Sprint("-short=", !j.long), fmt.Sprint("-seed=", seed+1), "-run=" + picked}
 			out := succeed(t, jobtest.Job{Program: "suite", Args: args, Env: strings.Fields(j.env)}, j.parts...).Stdout
 			if !strings.Contains(out, "\nPASS ") {
 				t.Errorf("the suite did not end:\n%s", out)
