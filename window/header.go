@@ -57,6 +57,7 @@ func (c *core) completesOf(rank int) int { return c.slots + 2*rank + 1 }
 
 // raise adds one to a count in the header of a rank, and wakes that rank if it sleeps.
 func (c *core) raise(h *header, rank, count int) {
+	c.n.ShowOrder()
 	h.counts[count].Add(1)
 	switch {
 	case h.sleepers.Load() == 0:

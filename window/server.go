@@ -134,8 +134,9 @@ func (s *server) run(g *guest, h *transport.Header, records []byte) {
 	g.holds |= h.Flags & flagLock
 	b := getBuffer(0)
 	defer b.release()
+	c.n.ShowOrder() // that of the lock
 	results, ok := s.execute(g, records, b.bytes[:0:bufferSize])
-	if !ok {
+	if c.n.ShowOrder(); !ok {
 		s.cut(g)
 		return
 	}

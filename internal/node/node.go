@@ -128,7 +128,7 @@ func (n *Node) happensBefore() {
 
 // Opaque reports whether the race detector is on, and blind to the atomics that ranks share: it
 // ignores those outside Go's heap, where only ranks that are goroutines have them.
-func (n *Node) Opaque() bool { return debug.Race && !n.goroutines }
+func (n *Node) Opaque() bool { return debug.Race && n != nil && !n.goroutines }
 
 // ShowOrder stands in for such atomics. The detector orders all that precedes one call before all
 // that follows a later one.
