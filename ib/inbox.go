@@ -3,7 +3,6 @@
 package ib
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -135,7 +134,7 @@ func (e *endpoint) serve() bool {
 	found := e.deliver()
 	e.inbox.delivering.Unlock()
 	if found {
-		runtime.Gosched() // the goroutines that Deliver woke are queued on this P
+		e.cfg.Served.Call()
 	}
 	return found
 }

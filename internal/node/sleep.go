@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -50,7 +51,9 @@ func (n *Node) dismiss(key Key, s *sleeper) {
 func (n *Node) Expect(delta int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.expect(delta)
+	if n.expect(delta); delta < 0 {
+		n.woke.Store(true)
+	}
 }
 
 func (n *Node) expect(delta int) {
@@ -93,6 +96,14 @@ func (n *Node) ring(s *sleeper) {
 			n.woke.Store(true)
 		default:
 		}
+	}
+}
+
+// giveWay runs the goroutines that a delivery has woken, here and now. It must not do so idly, as the
+// scheduler then wakes another thread, which takes a core from some rank.
+func (n *Node) giveWay() {
+	if n.woke.Load() && n.woke.Swap(false) {
+		runtime.Gosched()
 	}
 }
 

@@ -63,7 +63,8 @@ func Start(cfg Config) (*Node, error) {
 func (n *Node) start(cfg Config) error {
 	wires := transport.Config{
 		Rank: n.Rank, Arch: make([]arch.Descriptor, n.Size()), Secret: n.job.Secret(), Receiver: (*receiver)(n),
-		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, TLS: n.Settings.TLS, Woken: processors.check,
+		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, TLS: n.Settings.TLS,
+		Woken: processors.check, Served: n.giveWay,
 	}
 	hello, status := n.introduce(cfg.Town, wires)
 	all, err := n.exchange(hello, cmp.Or(cfg.Status, status))

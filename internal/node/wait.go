@@ -144,9 +144,7 @@ func (w *Waiter) stayAwake() bool {
 	}
 	if n.Poll() {
 		w.turns, w.yielded = spinTurns, spinTurns
-		if n.woke.Load() && n.woke.Swap(false) {
-			runtime.Gosched()
-		}
+		n.giveWay()
 		return true
 	}
 	rest := 1

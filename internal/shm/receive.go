@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/onesided/onesided/internal/host"
@@ -119,9 +118,7 @@ func (t *Transport) serve() {
 			continue
 		}
 		in.asleep.Store(0)
-		if t.cfg.Woken != nil {
-			t.cfg.Woken()
-		}
+		t.cfg.Woken.Call()
 		t.serveAwhile()
 	}
 }
@@ -131,9 +128,7 @@ func (t *Transport) serveAwhile() {
 	for last := host.Now(); t.inbox.attended.Load() == 0 && !t.closed.Load(); {
 		switch {
 		case t.Poll():
-			if t.inbox.expected.Load() != 0 || host.Now()-last > linger {
-				runtime.Gosched() // a goroutine that was woken runs here and now
-			}
+			t.cfg.Served.Call()
 			last, backoff = host.Now(), host.Backoff{}
 		case t.pending(): // another goroutine is reading
 			backoff.Pause()

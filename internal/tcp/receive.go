@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"time"
 )
 
@@ -69,16 +68,13 @@ func (e *endpoint) serve() {
 		default:
 		}
 		e.counts.wakeups.Add(1)
-		if e.cfg.Woken != nil {
-			e.cfg.Woken()
-		}
+		e.cfg.Woken.Call()
 		for last := (time.Time{}); !p.disarmed.Load(); {
 			p.mu.Lock()
 			found := e.sweep()
 			p.mu.Unlock()
 			if found {
-				// Goroutines that Deliver woke are queued on this P.
-				runtime.Gosched()
+				e.cfg.Served.Call()
 				last = time.Now()
 			} else if e.cfg.Crowded || time.Since(last) > linger {
 				break

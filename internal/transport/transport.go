@@ -92,8 +92,19 @@ type Config struct {
 	Crowded  bool              // this rank's cores are shared by more ranks than they number
 	OneHost  bool              // all ranks share this network namespace, so loopback reaches them
 	Receiver Receiver
-	// Woken, if not nil, is called by the transport's own goroutine when it runs again after a sleep.
-	Woken func()
+	// The transport's own goroutine calls Woken when it runs again after a sleep, and Served when it
+	// has delivered something and holds no lock. Either may be nil.
+	Woken, Served Hook
+}
+
+// A Hook lets the layer above schedule the transport's own goroutine.
+type Hook func()
+
+// Call calls the hook, if there is one.
+func (h Hook) Call() {
+	if h != nil {
+		h()
+	}
 }
 
 // Opener opens one kind of transport.
