@@ -65,6 +65,8 @@ func (a *agent) serve(from int, q transport.Header) {
 	case v == verbAdopt && cell.Adopt(from, int(q.X)):
 		result = lock.Granted
 		a.unreserve(c, cell) // a repair may end with no release to do it
+	case v == verbForgo:
+		a.unreserve(c, cell)
 	case v == verbHolder && cell.Dirty():
 		result = lock.OwnerDied
 	case v == verbRelease && mode == lock.Read:
@@ -107,7 +109,7 @@ func (a *agent) answer(to int, q transport.Header, cell *lock.Cell, result lock.
 func (a *agent) release(c client, cell *lock.Cell, park bool, keep time.Duration) {
 	until, had := a.reserved[c]
 	var now time.Duration
-	if keep > 0 && cell.Awaited(c.rank) {
+	if keep > 0 && (had && !park || cell.Awaited(c.rank)) { // a rival may be between two locks
 		if now = host.Now(); !had || !park {
 			until = later(now, keep)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/node"
@@ -22,6 +23,7 @@ const (
 	verbAdopt   // the argument is the dead rank
 	verbAbandon // the argument is the dead rank
 	verbHolder
+	verbForgo // gives up the place that verbRelease kept
 )
 
 // calls are this rank's questions that await an answer.
@@ -71,6 +73,12 @@ func (m *Mutex) ask(ctx context.Context, v verb, mode lock.Mode, argument uint64
 		s.g.Post(m.home.rank, question(uint32(m.index), verbCancel, mode, 0, 0), nil, 0)
 	}
 	return outcome{}, err
+}
+
+// tell has the home's agent release the mutex, in one of two ways.
+func (m *Mutex) tell(v verb, keep time.Duration) error {
+	_, err := m.ask(context.Background(), v, lock.Write, uint64(keep))
+	return err
 }
 
 // close ends a call, and returns it if it was open.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/host"
@@ -48,15 +47,10 @@ type details struct {
 	mu    sync.Mutex
 	queue queue
 	token uint64
+	place
 
 	news atomic.Uint32 // counts wakes
-
-	// These belong to whoever has the gate.
-	granted  time.Duration // when a wait ended
-	turnEnd  time.Duration // of the quantum; 0 if none has begun
-	expiry   *time.Timer
-	unlocked time.Duration
-	prompt   bool // the last Lock came right after an Unlock
+	turn turn
 }
 
 func (m *Mutex) details() *details {

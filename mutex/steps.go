@@ -2,7 +2,6 @@ package mutex
 
 import (
 	"context"
-	"time"
 
 	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/lock"
@@ -75,9 +74,7 @@ func (m *Mutex) whyBusy() (err error) {
 // acquire needs the gate. Its result is not Busy.
 func (m *Mutex) acquire(ctx context.Context, mode lock.Mode) (outcome, error) {
 	if m.home.proxied() {
-		const promptly = 50 * time.Microsecond
-		d := m.details()
-		d.prompt = host.Now()-d.unlocked < promptly
+		m.returnToPlace()
 		return m.ask(ctx, verbAcquire, mode, 0)
 	}
 	if result := m.cell.Try(int(m.rank), mode); result != lock.Busy {
@@ -110,7 +107,7 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 			seen = news
 			if result := m.cell.Step(rank, mode); result != lock.Busy || m.cell.Err() != nil {
 				if s.quantum != 0 {
-					d.granted, d.turnEnd = host.Now(), 0
+					d.turn.granted, d.turn.end = host.Now(), 0
 				}
 				return outcomeOf(&m.cell, result), m.cellErr()
 			}
@@ -126,74 +123,16 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 func (m *Mutex) release() error {
 	quantum := m.home.set.quantum
 	switch {
+	case m.home.proxied() && quantum != 0:
+		return m.tell(verbPark, quantum)
 	case m.home.proxied():
-		// A rank that keeps coming straight back has its place kept for the round trip that this takes.
-		// Without that, the ranks near the home would have the mutex to themselves.
-		const patience = 500 * time.Microsecond
-		d, verb, keep := m.details(), verbRelease, time.Duration(0)
-		if quantum != 0 {
-			verb, keep = verbPark, quantum
-		} else if d.prompt {
-			keep = patience
-		}
-		_, err := m.ask(context.Background(), verb, lock.Write, uint64(keep))
-		d.unlocked, d.prompt = host.Now(), false
-		return err
+		return m.releaseFromPlace()
 	case quantum != 0:
 		m.releaseOrPark()
 	default:
 		m.cell.Release(int(m.rank))
 	}
 	return m.cellErr()
-}
-
-// releaseOrPark releases a mutex under Quantum. A turn begins only once another rank waits.
-func (m *Mutex) releaseOrPark() {
-	rank, d := int(m.rank), m.more.Load()
-	if (d == nil || d.turnEnd == 0) && !m.beginTurn() {
-		if m.home.remote != nil || !m.cell.Drop() {
-			m.cell.Release(rank)
-		}
-		return
-	}
-	if d = m.more.Load(); host.Now() < d.turnEnd {
-		m.cell.Park(rank)
-		return
-	}
-	d.turnEnd = 0
-	m.cell.Expire(rank)
-	m.cell.Release(rank)
-}
-
-func (m *Mutex) beginTurn() bool {
-	var began time.Duration
-	if d := m.more.Load(); d != nil {
-		began, d.granted = d.granted, 0
-	}
-	if !m.cell.Contended() || !m.cell.Awaited(int(m.rank)) {
-		return false
-	}
-	d, now := m.details(), host.Now()
-	if began == 0 {
-		began = now
-	}
-	d.turnEnd = later(began, m.home.set.quantum)
-	m.cell.Reserve(int(m.rank))
-	if d.expiry == nil {
-		d.expiry = time.AfterFunc(d.turnEnd-now, m.expire)
-	} else {
-		d.expiry.Reset(d.turnEnd - now)
-	}
-	return true
-}
-
-// later adds without overflow.
-func later(now, d time.Duration) time.Duration { return now + min(d, 1<<62) }
-
-func (m *Mutex) expire() {
-	if m.home.err() == nil {
-		m.cell.Expire(int(m.rank))
-	}
 }
 
 func (m *Mutex) key() node.Key {

@@ -14,9 +14,9 @@ import (
 func (w *Window[T]) Accumulate(src []T, target, disp int, op rma.Op) error {
 	if w != nil && len(src) == 1 && op != rma.NoOp {
 		if m, kernel := w.v.direct(target), w.v.kernel(op); m != nil && kernel != nil {
-			if mem := elem.Slice[T](m.mem); uint(disp) < uint(len(mem)) {
+			if e := elem.At[T](m.mem, disp); e != nil {
 				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
-					kernel(elem.One(&mem[disp]), elem.Bytes(src))
+					kernel(elem.One(e), elem.Bytes(src))
 					s.release()
 					return nil
 				}
@@ -65,11 +65,11 @@ func (w *Window[T]) GetAccumulateLayout(dst []T, into rma.Layout, src []T, from 
 func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 	if w != nil {
 		if m, kernel := w.v.direct(target), w.v.kernel(op); m != nil && kernel != nil {
-			if mem := elem.Slice[T](m.mem); uint(disp) < uint(len(mem)) {
+			if e := elem.At[T](m.mem, disp); e != nil {
 				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
-					old := mem[disp]
-					if op != rma.Sum || !elem.AddInteger(w.v.typ.Kind, &mem[disp], &v) {
-						kernel(elem.One(&mem[disp]), elem.Borrow(&v))
+					old := *e
+					if op != rma.Sum || !elem.AddInteger(w.v.typ.Kind, e, &v) {
+						kernel(elem.One(e), elem.Borrow(&v))
 					}
 					s.release()
 					return old, nil
@@ -99,11 +99,11 @@ func (w *Window[T]) FetchAndOpInto(result *T, v T, target, disp int, op rma.Op) 
 func (w *Window[T]) CompareAndSwap(old, new T, target, disp int) (T, error) {
 	if w != nil {
 		if m := w.v.direct(target); m != nil && w.v.typ.Kind.Comparable() {
-			if mem := elem.Slice[T](m.mem); uint(disp) < uint(len(mem)) {
+			if e := elem.At[T](m.mem, disp); e != nil {
 				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
-					found := mem[disp]
+					found := *e
 					if elem.Same(&found, &old) {
-						mem[disp] = new
+						*e = new
 					}
 					s.release()
 					return found, nil

@@ -106,7 +106,7 @@ func (l *link) reserve(size, replySize int) error {
 	}
 	if l.buffer == nil {
 		l.buffer = getBuffer(0)
-		l.batch = l.buffer.bytes[:0:bufferSize]
+		l.batch, l.tail = l.buffer.bytes[:0:bufferSize], tail{}
 	}
 	return nil
 }
@@ -194,14 +194,14 @@ func (l *link) sendLarge(v *view, o *operation) error {
 				h.Kind, h.Flags, h.B = kindGet, flagAsk, uint32(size)
 				if err = l.expect(o, read{dst: o.dst[local+done:][:size], size: size, last: left == 0}); err == nil {
 					l.lastGet = l.lastRead
-					err = l.send(h, nil)
+					err = l.send(h, nil, 0)
 				}
 				continue
 			}
 			if left == 0 {
 				h.Flags = flagAsk // saves the flush a message
 			}
-			err = l.send(h, o.src[local+done:][:size])
+			err = l.send(h, o.src[local+done:][:size], 0)
 		}
 		return err
 	})

@@ -18,6 +18,7 @@ const mostAsked = 64
 type link struct {
 	*peer
 	swap   bool             // data changes its byte order on the way
+	simple bool             // puts may take the short way, by append
 	remote transport.Remote // nil without RDMA
 	bounce *bounce          // nil unless RDMA crosses byte orders
 
@@ -25,6 +26,7 @@ type link struct {
 	mu        sync.Mutex
 	buffer    *buffer // nil while the batch is empty
 	batch     []byte
+	tail      tail
 	replySize int    // of the batch
 	pushes    uint64 // counts the batches
 	unasked   bool   // messages went out after the last that asked for a reply
@@ -50,11 +52,12 @@ func newLink(p *peer) *link {
 			l.bounce = new(bounce)
 		}
 	}
+	l.simple = !l.swap && l.remote == nil && p.c.flavor != FlavorDynamic && !p.c.g.Observed()
 	return l
 }
 
 // send sends a message, once the lock is granted and there is credit. The caller holds mu.
-func (l *link) send(h transport.Header, payload []byte) error {
+func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) error {
 	h.Y = l.asked.Load() + 1
 	need, asks := l.grant, h.Flags&flagAsk != 0
 	if asks && h.Y > l.answered.Load()+mostAsked {
@@ -69,7 +72,7 @@ func (l *link) send(h transport.Header, payload []byte) error {
 		l.grant, l.locked = h.Y, true
 	}
 	if err == nil {
-		err = l.c.g.Send(l.rank, h, payload, 0)
+		err = l.c.g.Send(l.rank, h, payload, mode)
 	}
 	if err != nil {
 		l.fail(err)
@@ -78,14 +81,16 @@ func (l *link) send(h transport.Header, payload []byte) error {
 }
 
 // push sends the batch, with the lock that is owed. The caller holds mu.
-func (l *link) push(flags uint8) error {
+func (l *link) push(flags uint8) error { return l.pushAs(flags, 0) }
+
+func (l *link) pushAs(flags uint8, mode transport.Mode) error {
 	if l.owed.Load() != 0 {
 		flags |= uint8(l.owed.Swap(0))
 	}
 	if flags&flagLock != 0 || l.replySize > 0 {
 		flags |= flagAsk
 	}
-	err := l.send(transport.Header{Kind: kindBatch, Flags: flags}, l.batch)
+	err := l.send(transport.Header{Kind: kindBatch, Flags: flags}, l.batch, mode)
 	if l.buffer != nil {
 		l.buffer.release()
 	}
@@ -158,8 +163,10 @@ func (l *link) urge(how completion) (number uint64, err error) {
 	if how.flags != 0 {
 		err = l.await(l.lastGet)
 	}
-	if flags != 0 || l.replySize > 0 || pending && how.fence {
+	if flags != 0 || l.replySize > 0 {
 		err = cmp.Or(err, l.push(flags))
+	} else if pending && how.fence {
+		err = l.pushAs(0, transport.More)
 	}
 	if how.flags&flagUnlock != 0 {
 		l.locked = false

@@ -39,8 +39,10 @@ type mapping struct {
 
 // direct returns a target's memory, if an operation may simply load and store it now.
 func (v *view) direct(target int) *mapping {
-	if uint(target) < uint(len(v.fast)) && v.fast[target].gate.Load()&gateOpen != 0 {
-		return v.fast[target].ready.Load()
+	if uint(target) < uint(len(v.fast)) {
+		if p := &v.fast[target]; p.gate.Load()&gateOpen != 0 {
+			return p.ready.Load()
+		}
 	}
 	return nil
 }

@@ -27,8 +27,8 @@ func (w *Window[T]) reach(target, disp, n int) []T {
 func (w *Window[T]) Put(src []T, target, disp int) error {
 	if w != nil && len(src) == 1 {
 		if m := w.v.direct(target); m != nil {
-			if mem := elem.Slice[T](m.mem); uint(disp) < uint(len(mem)) {
-				mem[disp] = src[0]
+			if e := elem.At[T](m.mem, disp); e != nil {
+				*e = src[0]
 				return nil
 			}
 		}
@@ -41,6 +41,9 @@ func (w *Window[T]) put(src []T, target, disp int) error {
 		elem.Copy(elem.Bytes(mem), elem.Bytes(src))
 		return nil
 	}
+	if w.view().append(elem.Bytes(src), target, disp) {
+		return nil
+	}
 	return w.view().start(&operation{
 		name: "window.Put", action: actPut, src: elem.Bytes(src), from: run(src), target: target, disp: disp, at: run(src),
 	})
@@ -50,8 +53,8 @@ func (w *Window[T]) put(src []T, target, disp int) error {
 func (w *Window[T]) PutValue(v T, target, disp int) error {
 	if w != nil {
 		if m := w.v.direct(target); m != nil {
-			if mem := elem.Slice[T](m.mem); uint(disp) < uint(len(mem)) {
-				mem[disp] = v
+			if e := elem.At[T](m.mem, disp); e != nil {
+				*e = v
 				return nil
 			}
 		}
@@ -64,6 +67,9 @@ func (w *Window[T]) putValue(v T, target, disp int) error {
 		mem[0] = v
 		return nil
 	}
+	if w.view().append(elem.One(&v), target, disp) {
+		return nil
+	}
 	o := operation{name: "window.PutValue", action: actPut, target: target, disp: disp}
 	return w.view().startValue(&o, elem.One(&v), nil, nil)
 }
@@ -73,8 +79,8 @@ func (w *Window[T]) putValue(v T, target, disp int) error {
 func (w *Window[T]) Get(dst []T, target, disp int) error {
 	if w != nil && len(dst) == 1 {
 		if m := w.v.direct(target); m != nil {
-			if mem := elem.Slice[T](m.mem); uint(disp) < uint(len(mem)) {
-				dst[0] = mem[disp]
+			if e := elem.At[T](m.mem, disp); e != nil {
+				dst[0] = *e
 				return nil
 			}
 		}
@@ -97,8 +103,8 @@ func (w *Window[T]) get(dst []T, target, disp int) error {
 func (w *Window[T]) GetValue(target, disp int) (T, error) {
 	if w != nil {
 		if m := w.v.direct(target); m != nil {
-			if mem := elem.Slice[T](m.mem); uint(disp) < uint(len(mem)) {
-				return mem[disp], nil
+			if e := elem.At[T](m.mem, disp); e != nil {
+				return *e, nil
 			}
 		}
 	}

@@ -68,6 +68,7 @@ type record struct {
 
 const (
 	recordSize = 16
+	lengthAt   = 4
 	shaped     = 0x80
 )
 
@@ -79,7 +80,7 @@ func (r record) append(b []byte) []byte {
 }
 
 func decodeRecord(b []byte) record {
-	return record{action(b[0]), rma.Op(b[1]), elem.Kind(b[2]), b[3], binary.LittleEndian.Uint32(b[4:]), binary.LittleEndian.Uint64(b[8:])}
+	return record{action(b[0]), rma.Op(b[1]), elem.Kind(b[2]), b[3], binary.LittleEndian.Uint32(b[lengthAt:]), binary.LittleEndian.Uint64(b[8:])}
 }
 
 // A fault says why a target refused an operation: a code, and above it the offset. 0 is none.

@@ -22,6 +22,15 @@ func Slice[T any](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))/size)
 }
 
+// At returns element number i of [Slice], or nil if there is no such.
+func At[T any](b []byte, i int) *T {
+	size := unsafe.Sizeof(*(*T)(nil))
+	if size == 0 || uintptr(i) >= uintptr(len(b))/size {
+		return nil
+	}
+	return (*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), uintptr(i)*size))
+}
+
 // MaxAlign is the largest alignment that any element type needs on this machine.
 const MaxAlign = int(unsafe.Alignof(complex128(0)))
 

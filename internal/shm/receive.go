@@ -1,14 +1,9 @@
 package shm
 
 import (
-	"time"
-
 	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/transport"
 )
-
-// linger is how long the transport's goroutine looks for another message before it sleeps.
-const linger = 30 * time.Microsecond
 
 func (t *Transport) pending() bool { return t.inbox.at(t.head.Load()) != nil }
 
@@ -125,14 +120,15 @@ func (t *Transport) serve() {
 
 func (t *Transport) serveAwhile() {
 	var backoff host.Backoff
-	for last := host.Now(); t.inbox.attended.Load() == 0 && !t.closed.Load(); {
+	first := host.Now()
+	for last := first; t.inbox.attended.Load() == 0 && !t.closed.Load(); {
 		switch {
 		case t.Poll():
 			t.cfg.Served.Call()
 			last, backoff = host.Now(), host.Backoff{}
 		case t.pending(): // another goroutine is reading
 			backoff.Pause()
-		case t.cfg.Crowded || host.Now()-last > linger:
+		case t.cfg.Crowded || host.Now()-last > transport.Linger(last-first):
 			return
 		default:
 			t.yield()

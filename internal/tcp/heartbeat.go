@@ -60,7 +60,7 @@ func (e *endpoint) pulse(p *peer) (silent bool) {
 		if l.severed.Load() {
 			<-l.turn
 		} else {
-			e.transmit(l, l.control(heartbeatFrame), nil, false)
+			e.transmit(l, l.control(heartbeatFrame), nil, 0)
 		}
 	}
 	unread := l.queued(unix.SIOCINQ) > 0

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/internal/transport"
 )
 
 // inlineSize is the largest frame that is copied together rather than gathered by the kernel.
@@ -79,7 +81,7 @@ func (l *link) free() {
 func (e *endpoint) hangUp(l *link, orderly bool) {
 	l.turn <- struct{}{}
 	if orderly && !l.severed.Load() {
-		e.transmit(l, l.control(goodbyeFrame), nil, true)
+		e.transmit(l, l.control(goodbyeFrame), nil, transport.Wait)
 		l.turn <- struct{}{}
 	}
 	l.severed.Store(true)

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/transport"
 )
 
 const (
@@ -13,8 +16,6 @@ const (
 	scratchSize = 36 << 10
 	// fairShare is how much is read from one link before the others have their turn.
 	fairShare = maxPayload
-	// linger is how long the background goroutine polls after a message before it sleeps.
-	linger = 50 * time.Microsecond
 )
 
 var errEnded = errors.New("its connection closed")
@@ -69,14 +70,14 @@ func (e *endpoint) serve() {
 		}
 		e.counts.wakeups.Add(1)
 		e.cfg.Woken.Call()
-		for last := (time.Time{}); !p.disarmed.Load(); {
+		for first, last := host.Now(), time.Duration(0); !p.disarmed.Load(); {
 			p.mu.Lock()
 			found := e.sweep()
 			p.mu.Unlock()
 			if found {
 				e.cfg.Served.Call()
-				last = time.Now()
-			} else if e.cfg.Crowded || time.Since(last) > linger {
+				last = host.Now()
+			} else if e.cfg.Crowded || last == 0 || host.Now()-last > transport.Linger(last-first) {
 				break
 			}
 		}

@@ -1,6 +1,8 @@
 package tcp
 
 import (
+	"golang.org/x/sys/unix"
+
 	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -29,7 +31,7 @@ func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode trans
 	if size <= inlineSize-headSize {
 		head, payload = append(head, payload...), nil
 	}
-	if !e.transmit(l, head, payload, wait) {
+	if !e.transmit(l, head, payload, mode) {
 		return false
 	}
 	e.counts.framesOut.Add(1)
@@ -65,7 +67,7 @@ func (l *link) control(kind frameKind) []byte {
 
 // transmit writes a frame, and gives up the turn, which the caller holds. If the socket fills up
 // and the caller cannot wait, a goroutine takes over the turn and a copy of the rest.
-func (e *endpoint) transmit(l *link, head, body []byte, wait bool) bool {
+func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) bool {
 	var held *buffer
 	var err error
 	if l.cipher != nil {
@@ -74,13 +76,13 @@ func (e *endpoint) transmit(l *link, head, body []byte, wait bool) bool {
 		body = nil
 	}
 	if err == nil {
-		head, body, err = l.write(head, body)
+		head, body, err = l.write(head, body, mode&transport.More != 0)
 	}
 	if err != nil || len(head)+len(body) == 0 {
 		return e.endTurn(l, held, err)
 	}
 	e.counts.stalls.Add(1)
-	if wait {
+	if mode&transport.Wait != 0 {
 		return e.endTurn(l, held, e.drain(l, head, body))
 	}
 	e.postpone(l, held, head, body)
@@ -103,7 +105,7 @@ func (e *endpoint) drain(l *link, head, body []byte) (err error) {
 	defer e.poller.insist(-1)
 	for err == nil && len(head)+len(body) > 0 {
 		if err = l.socket.awaitRoom(); err == nil {
-			head, body, err = l.write(head, body)
+			head, body, err = l.write(head, body, false)
 		}
 	}
 	return err
@@ -123,15 +125,19 @@ func (e *endpoint) endTurn(l *link, held *buffer, err error) bool {
 }
 
 // write makes one system call, and returns what the socket did not take.
-func (l *link) write(head, body []byte) (restOfHead, restOfBody []byte, err error) {
+func (l *link) write(head, body []byte, more bool) (restOfHead, restOfBody []byte, err error) {
 	var n int
+	var flags uintptr
+	if more {
+		flags = unix.MSG_MORE
+	}
 	switch {
 	case len(body) == 0:
-		n, err = l.socket.send(head)
+		n, err = l.socket.send(head, flags)
 	case len(head) == 0:
-		n, err = l.socket.send(body)
+		n, err = l.socket.send(body, flags)
 	default:
-		n, err = l.socket.sendBoth(&l.gather, head, body)
+		n, err = l.socket.sendBoth(&l.gather, head, body, flags)
 	}
 	if n < len(head) {
 		return head[n:], body, err

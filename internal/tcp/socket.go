@@ -85,11 +85,11 @@ func (s socket) idle() bool {
 }
 
 // send writes from b, which is not empty.
-func (s socket) send(b []byte) (int, error) {
+func (s socket) send(b []byte, flags uintptr) (int, error) {
 	if debug.Race {
 		wireOrder.Add(1)
 	}
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), unix.MSG_NOSIGNAL, 0, 0)
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), flags|unix.MSG_NOSIGNAL, 0, 0)
 	return moved("send", n, errno)
 }
 
@@ -100,7 +100,7 @@ type gather struct {
 }
 
 // sendBoth writes from a and then b, neither of them empty.
-func (s socket) sendBoth(g *gather, a, b []byte) (int, error) {
+func (s socket) sendBoth(g *gather, a, b []byte, flags uintptr) (int, error) {
 	if debug.Race {
 		wireOrder.Add(1)
 	}
@@ -109,7 +109,7 @@ func (s socket) sendBoth(g *gather, a, b []byte) (int, error) {
 	g.parts[1].SetLen(len(b))
 	g.message.Iov = &g.parts[0]
 	g.message.SetIovlen(len(g.parts))
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s), uintptr(unsafe.Pointer(&g.message)), unix.MSG_NOSIGNAL)
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s), uintptr(unsafe.Pointer(&g.message)), flags|unix.MSG_NOSIGNAL)
 	g.parts = [2]unix.Iovec{}
 	return moved("sendmsg", n, errno)
 }

@@ -58,6 +58,8 @@ const (
 	Wait Mode = 1 << iota
 	// Quiet lets the message lie until its target polls or expects it.
 	Quiet
+	// More lets the message wait for the next one to that peer, which follows at once.
+	More
 )
 
 // Receiver is the layer above. Calls about one peer never overlap, and none waits for a message.
@@ -95,6 +97,12 @@ type Config struct {
 	// The transport's own goroutine calls Woken when it runs again after a sleep, and Served when it
 	// has delivered something and holds no lock. Either may be nil.
 	Woken, Served Hook
+}
+
+// Linger returns how long a transport's own goroutine looks for another message before it sleeps,
+// after it has been busy for so long. A stream thus outlasts its gaps, and a lone message costs little.
+func Linger(busy time.Duration) time.Duration {
+	return 30*time.Microsecond + min(busy, 250*time.Microsecond)
 }
 
 // A Hook lets the layer above schedule the transport's own goroutine.

@@ -32,7 +32,7 @@ type Config struct {
 // A Result sums up a run over all ranks.
 type Result struct {
 	Locks           []int64       // by rank
-	Elapsed         time.Duration // from a barrier before the run to one after it
+	Elapsed         time.Duration // from this rank's first lock to a barrier after the run
 	P50, P99, Worst time.Duration // of the waits for the lock
 }
 
@@ -109,12 +109,33 @@ func runOn(ctx context.Context, c *comm.Comm, counters *window.Window[int64], lo
 	return r, nil
 }
 
-// race runs the workers between two barriers.
+// lineUp returns with the lock. Ranks leave a barrier a time slice apart, in which the first would take
+// thousands of locks with no rival. So rank 0 holds the lock until the others have had time to ask.
+func lineUp(ctx context.Context, c *comm.Comm, lock Locker) error {
+	if c.Rank() != 0 {
+		if err := c.Barrier(); err != nil {
+			return err
+		}
+		return lock.Lock(ctx)
+	}
+	if err := lock.Lock(ctx); err != nil {
+		return err
+	}
+	defer time.Sleep(10 * time.Millisecond)
+	return c.Barrier()
+}
+
+// race runs the workers, from this rank's first lock to a barrier.
 func race(ctx context.Context, c *comm.Comm, workers []worker) (time.Duration, error) {
-	if err := c.Barrier(); err != nil {
+	first := &workers[0]
+	if err := lineUp(ctx, c, first.targets[0].lock); err != nil {
 		return 0, err
 	}
 	start := time.Now()
+	first.start = start
+	if err := first.completeUntimed(); err != nil {
+		return 0, err
+	}
 	errs := make([]error, len(workers))
 	run := func(i int) {
 		workers[i].start = start
@@ -167,7 +188,7 @@ func sumCounters(c *comm.Comm, counters *window.Window[int64]) (int64, error) {
 	}
 	sum := []int64{0}
 	for _, count := range counters.Local() {
-		sum[0] += count
+		sum[0] += count &^ finished
 	}
 	err := comm.Allreduce(c, sum, sum, rma.Sum)
 	return sum[0], err

@@ -15,6 +15,9 @@ const (
 
 	// slowLock is the time per lock from which two clock readings for each cost too little to matter.
 	slowLock = 4 * time.Microsecond
+
+	// finished is a bit of a counter, by which the first worker whose time is up stops the others.
+	finished = 1 << 62
 )
 
 // A guarded is a counter and the lock that guards it.
@@ -32,6 +35,7 @@ type worker struct {
 
 	random rand.PCG
 	value  [1]int64
+	mark   int64 // bits to set in a counter
 	locks  int64
 	worst  time.Duration
 	waits  histogram
@@ -43,7 +47,7 @@ func (w *worker) now() time.Duration { return time.Since(w.start) }
 // stands for all of them; after a slow block it times every wait.
 func (w *worker) run(ctx context.Context) error {
 	slow := true
-	for began := time.Duration(0); began < w.Duration; {
+	for began := time.Duration(0); began < w.Duration && w.value[0] < finished; {
 		take := w.sampledBlock
 		if slow || w.Hold > 0 || w.Think > 0 {
 			take = w.timedBlock
@@ -54,7 +58,23 @@ func (w *worker) run(ctx context.Context) error {
 		}
 		slow, began = ended-began >= block*slowLock, ended
 	}
-	return nil
+	if w.value[0] >= finished {
+		return nil
+	}
+	if err := w.targets[0].lock.Lock(ctx); err != nil {
+		return err
+	}
+	w.mark = finished
+	return w.completeUntimed()
+}
+
+// completeUntimed ends a turn with the first lock, whose wait is not timed.
+func (w *worker) completeUntimed() error {
+	g := &w.targets[0]
+	err := w.increment(g)
+	w.compute(w.Hold)
+	w.locks++
+	return errors.Join(err, g.lock.Unlock())
 }
 
 func (w *worker) sampledBlock(ctx context.Context, began time.Duration) (ended time.Duration, err error) {
@@ -124,7 +144,7 @@ func (w *worker) increment(g *guarded) error {
 	if err := w.counters.Flush(g.home); err != nil {
 		return err
 	}
-	w.value[0]++
+	w.value[0] = (w.value[0] + 1) | w.mark
 	if err := w.counters.Put(w.value[:], g.home, g.disp); err != nil {
 		return err
 	}
