@@ -15,19 +15,10 @@ import (
 // How long a waiter stays awake. It spins, then yields its core now and then, and then sleeps. If
 // other threads want the core, it yields at every turn. A turn is one look at shared memory.
 const (
-	spinTurns  = 96   // before it attends the transports
-	yieldTurns = 512  // between yields
-	awakeTurns = 4800 // since the last arrival, before it sleeps
-	callTurns  = 8    // what a system call counts for
-
-	// A yield that takes this long went to another thread. The core counts as shared until so many
-	// yields in a row have not.
-	takenYield  = 1500 * time.Nanosecond
-	quickYields = 8
-	// A yield that takes this long went to a thread that computes. Yielding to that costs a
-	// scheduler tick each time, while a sleeper is let in at once.
-	slowYield    = time.Millisecond
-	shunTime     = 20 * time.Millisecond
+	spinTurns    = 96             // before it attends the transports
+	yieldTurns   = 512            // between yields
+	awakeTurns   = 4800           // since the last arrival, before it sleeps
+	callTurns    = 8              // what a system call counts for
 	shunnedTurns = awakeTurns / 2 // what a yield that is left out counts for
 )
 
@@ -54,12 +45,10 @@ type Purpose struct {
 type Detailer interface{ Detail(index uint64) string }
 
 type waits struct {
-	crowded    bool
-	goroutines bool         // the ranks are goroutines of one process
-	led        atomic.Bool  // a waiter attends the transports
-	woke       atomic.Bool  // a sleeper was woken since the leader looked
-	shunUntil  atomic.Int64 // nobody yields before this time
-	shared     atomic.Int32 // the quick yields to go until the core counts as this rank's own
+	seat
+	goroutines bool        // the ranks are goroutines of one process
+	led        atomic.Bool // a waiter attends the transports
+	woke       atomic.Bool // a sleeper was woken since the leader looked
 	sleeping   atomic.Int32
 
 	mu       sync.Mutex
@@ -169,34 +158,6 @@ func (w *Waiter) stayAwake() bool {
 			return n.hasCore()
 		}
 		w.yielded = w.turns
-	}
-	return true
-}
-
-// hasCore reports whether spinning here keeps no other thread from running.
-func (n *Node) hasCore() bool { return !n.crowded && n.shared.Load() == 0 }
-
-// yield offers the core to other threads and learns from how long they keep it. It reports false
-// if that is shunned.
-func (n *Node) yield() bool {
-	before := host.Now()
-	if int64(before) < n.shunUntil.Load() {
-		return false
-	}
-	host.Yield()
-	switch took := host.Now() - before; {
-	case took > slowYield:
-		shun := shunTime
-		if !n.crowded { // then the core went to a stranger, and will again
-			shun = min(max(shun, 20*took), time.Second)
-		}
-		n.shunUntil.Store(int64(before + took + shun))
-		n.shared.Store(0) // no quick yield could say so while they are shunned
-	case n.crowded:
-	case took > takenYield:
-		n.shared.Store(quickYields)
-	default:
-		n.shared.Store(max(n.shared.Load()-1, 0))
 	}
 	return true
 }

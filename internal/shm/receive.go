@@ -118,6 +118,16 @@ func (t *Transport) serve() {
 	}
 }
 
+// idle watches the inbox for about as long as a round trip takes, and then offers the core.
+func (t *Transport) idle() {
+	for range 64 {
+		if host.Relax(); t.pending() {
+			return
+		}
+	}
+	t.yield()
+}
+
 func (t *Transport) serveAwhile() {
 	var backoff host.Backoff
 	first := host.Now()
@@ -131,7 +141,7 @@ func (t *Transport) serveAwhile() {
 		case t.cfg.Crowded || host.Now()-last > transport.Linger(last-first):
 			return
 		default:
-			t.yield()
+			t.idle()
 		}
 	}
 }
