@@ -16,12 +16,15 @@ const (
 	placeKept = 20 * time.Millisecond
 	// placeCheck is how often the rank looks whether it has a place to give up.
 	placeCheck = time.Millisecond
+	// habit is how many prompt returns in a row excuse a late one, which is then more likely a stall.
+	habit = 8
 )
 
 // A place is guarded by the mu of its details.
 type place struct {
 	unlocked time.Duration // when the last Unlock returned
-	prompt   bool          // the last Lock came right after that
+	prompt   bool          // the last Lock came right after that, or is excused
+	streak   int           // prompt returns in a row, up to habit
 	kept     bool          // the home may be keeping it, and no Lock has come since
 	watched  bool          // the timer is set
 	timer    *time.Timer
@@ -32,7 +35,11 @@ func (m *Mutex) returnToPlace() {
 	d := m.details()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.prompt, d.kept = d.unlocked != 0 && host.Now()-d.unlocked < promptly, false
+	if d.kept = false; d.unlocked != 0 && host.Now()-d.unlocked < promptly {
+		d.prompt, d.streak = true, min(d.streak+1, habit)
+	} else {
+		d.prompt, d.streak = d.streak == habit, 0
+	}
 }
 
 // releaseFromPlace needs the gate.

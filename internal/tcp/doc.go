@@ -5,7 +5,8 @@
 //
 // # Limits
 //
-//   - A payload is at most 512 KiB. Quiet is ignored. A rank does not send to itself.
+//   - A payload is at most 512 KiB. Quiet is ignored, and More is MSG_MORE. A rank does not send
+//     to itself.
 //   - When a rank stops polling after a run of waits in quick succession, and nobody sleeps, the
 //     next message may lie for up to 250 µs.
 //   - A card lists at most 8 addresses, IPv4 first, and no link-local one. Each has a listener. A
