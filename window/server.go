@@ -87,6 +87,7 @@ func (s *server) cut(g *guest) { s.c.n.Cut(s.c.g.World(g.rank), errMalformed) }
 
 func (s *server) refuse(g *guest, h *transport.Header) {
 	if h.Flags&flagAsk != 0 {
+		s.c.g.TellRevoked(g.rank)
 		s.c.g.Post(g.rank, transport.Header{Kind: kindReply, Flags: flagRefused, Y: h.Y}, nil, transport.Quiet)
 	}
 }

@@ -98,6 +98,14 @@ func (g *Group) Revoke() {
 	}
 }
 
+// TellRevoked goes before a refusal, which could otherwise overtake the flood: a rank that has had
+// rma.ErrRevoked from one call must be revoked for all.
+func (g *Group) TellRevoked(rank int) {
+	if g.family.revoked.Load() {
+		g.Post(rank, transport.Header{Kind: kindRevoke}, nil, transport.Quiet)
+	}
+}
+
 func (g *Group) revoke() {
 	f := g.family
 	f.mu.Lock()
