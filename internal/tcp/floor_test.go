@@ -30,12 +30,15 @@ func floor(b *testing.B, size int) {
 		}
 		return err
 	}
+	sender := func(s socket) func([]byte) (int, error) {
+		return func(data []byte) (int, error) { return s.send(data, 0) }
+	}
 	data, answer := transporttest.Pattern(0, size), make([]byte, 8)
 	r, _ := transporttest.Job{Open: Open, Size: 2, Peer: func(r *transporttest.Rank) {
 		s := bare((&net.Dialer{Control: tune}).Dial("tcp", string(r.Next().Payload)))
 		for err := error(nil); err == nil; {
 			if err = move(s.receive, data); err == nil {
-				err = move(s.send, answer)
+				err = move(sender(s), answer)
 			}
 		}
 	}}.Launch(b)
@@ -49,7 +52,7 @@ func floor(b *testing.B, size int) {
 	defer s.close()
 	b.SetBytes(int64(size))
 	transporttest.Measure(b, func() {
-		if move(s.send, data) != nil || move(s.receive, answer) != nil {
+		if move(sender(s), data) != nil || move(s.receive, answer) != nil {
 			b.Fatal("the connection ended")
 		}
 	})
