@@ -50,6 +50,9 @@ func (a *agent) serve(from int, q transport.Header) {
 	case v == verbTry:
 		result = cell.Insist(from, mode)
 	case v == verbAcquire:
+		if mode == lock.Read { // a place is for writing, and no release would end it
+			a.unreserve(c, cell)
+		}
 		if result = cell.Try(from, mode); result == lock.Busy {
 			a.waiting[c] = q
 			cell.Enqueue(from, mode, lock.Proxied)
@@ -62,6 +65,7 @@ func (a *agent) serve(from int, q transport.Header) {
 		if holder == from && mode != lock.Read { // the grant crossed this message
 			a.release(c, cell, false, 0)
 		}
+		a.unreserve(c, cell)
 	case v == verbAdopt && cell.Adopt(from, int(q.X)):
 		result = lock.Granted
 		a.unreserve(c, cell) // a repair may end with no release to do it

@@ -76,6 +76,8 @@ func (m *Mutex) beginTurn() bool {
 func later(now, d time.Duration) time.Duration { return now + min(d, 1<<62) }
 
 func (m *Mutex) expire() {
+	m.home.set.timers.RLock()
+	defer m.home.set.timers.RUnlock()
 	if m.home.err() == nil {
 		m.cell.Expire(int(m.rank))
 	}

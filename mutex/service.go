@@ -53,6 +53,12 @@ func (v *service) Lost(rank int) {
 	}
 }
 
+func (v *service) Slow() {
+	for i := range v.homes {
+		v.homes[i].fast.Store(false)
+	}
+}
+
 func (v *service) Stop() {
 	for i := range v.homes {
 		v.homes[i].end()

@@ -26,6 +26,7 @@ type set struct {
 	own      segment.Segment
 	maps     segment.Maps
 	freed    atomic.Bool
+	timers   sync.RWMutex // read while a timer uses a cell, so that its memory stays
 	calls    calls
 	agent    agent
 }
@@ -108,6 +109,8 @@ func (s *set) free() error {
 	err := s.g.Free()
 	(*service)(s).Stop()
 	s.agent.close()
+	s.timers.Lock()
+	defer s.timers.Unlock()
 	s.maps.Close(s.g.Node)
 	s.own.Close()
 	return call.End(0, err)
@@ -147,7 +150,9 @@ func (h *home) connect() {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.fast.Store(h.mem != nil && !s.byRDMA && !s.g.Observed() && h.err() == nil)
+	if h.fast.Store(h.mem != nil && !s.byRDMA && !s.g.Observed() && h.err() == nil); s.g.Revoking() {
+		h.fast.Store(false)
+	}
 }
 
 // proxied reports whether the home's agent takes this rank's steps.

@@ -36,6 +36,30 @@ func TestAShortEpochIsOneRoundTrip(t *testing.T) {
 	})
 }
 
+func TestAdjacentPutsAreOneRecord(t *testing.T) {
+	ranks(t, "tcp", 2, func(world *comm.Comm) {
+		w := got(Allocate[int32](world, 12))
+		must(w.LockAll())
+		if world.Rank() == 0 {
+			l := steadyLink(w, 1)
+			must(w.Put([]int32{1, 2}, 1, 0))
+			must(w.Put([]int32{3, 4}, 1, 2))
+			before := len(l.batch)
+			must(w.Put([]int32{5, 6}, 1, 4))
+			if grown := len(l.batch) - before; grown != 8 {
+				t.Errorf("8 bytes that follow on took %d", grown)
+			}
+			// Padding and a gap each begin a new record.
+			must(errors.Join(w.PutValue(7, 1, 6), w.PutValue(8, 1, 7), w.Put([]int32{9, 10}, 1, 9)))
+		}
+		must(errors.Join(w.UnlockAll(), world.Barrier()))
+		if want := []int32{1, 2, 3, 4, 5, 6, 7, 8, 0, 9, 10, 0}; world.Rank() == 1 && !slices.Equal(w.Local(), want) {
+			t.Errorf("the window holds %v", w.Local())
+		}
+		must(w.Free())
+	})
+}
+
 func TestTheBackstopSendsABatchThatNobodyFlushes(t *testing.T) {
 	ranks(t, "tcp", 2, func(world *comm.Comm) {
 		w := got(Allocate[int64](world, 1))

@@ -53,11 +53,15 @@ func (s *service) Lost(rank int) {
 	c.server.evict(rank)
 }
 
+func (s *service) Slow() {
+	for i := range s.peers {
+		s.peers[i].ready.Store(nil)
+	}
+}
+
 func (s *service) Stop() {
 	c := (*core)(s)
-	for i := range c.peers {
-		c.peers[i].ready.Store(nil)
-	}
+	s.Slow()
 	c.server.refuseWaiters()
 	if err := c.g.Usable(); err != nil { // after a revocation, replies still come
 		for _, l := range c.allLinks() {

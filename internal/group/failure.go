@@ -106,14 +106,20 @@ func (g *Group) TellRevoked(rank int) {
 	}
 }
 
+// Revoking reports whether Service.Slow has come, or is about to.
+func (g *Group) Revoking() bool { return g.family.revoking.Load() }
+
 func (g *Group) revoke() {
 	f := g.family
 	f.mu.Lock()
 	var groups []*Group
-	if !f.revoked.Swap(true) {
+	if !f.revoking.Swap(true) {
 		for member := range f.groups {
-			groups = append(groups, member)
+			if groups = append(groups, member); member.service != nil {
+				member.service.Slow()
+			}
 		}
+		f.revoked.Store(true)
 	}
 	f.mu.Unlock()
 	for _, member := range groups {

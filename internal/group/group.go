@@ -51,8 +51,9 @@ type roster struct {
 
 // A family is a group and its forks. They are revoked together, and share acknowledgements.
 type family struct {
-	revoked atomic.Bool
-	acked   atomic.Int32 // how many of the node's losses are acknowledged
+	revoking atomic.Bool // set before revoked
+	revoked  atomic.Bool
+	acked    atomic.Int32 // how many of the node's losses are acknowledged
 
 	mu     sync.Mutex
 	groups map[*Group]bool

@@ -33,6 +33,9 @@ type Service interface {
 	Place(from int, h transport.Header, n int) []byte
 	Deliver(from int, h transport.Header, payload []byte)
 	Lost(rank int)
+	// Slow comes before a revocation shows in Err, and closes every path that does not ask Err. It
+	// must not wait.
+	Slow()
 	// Stop says that Err has become non-nil. It may come more than once. Messages are still
 	// delivered after a revocation.
 	Stop()
