@@ -16,15 +16,16 @@ const (
 	placeKept = 20 * time.Millisecond
 	// placeCheck is how often the rank looks whether it has a place to give up.
 	placeCheck = time.Millisecond
-	// habit is how many prompt returns in a row excuse a late one, which is then more likely a stall.
-	habit = 8
+	// Each prompt return earns one credit. A late one is more likely a stall while there is enough.
+	lateCost   = 8
+	mostCredit = 8 * lateCost
 )
 
 // A place is guarded by the mu of its details.
 type place struct {
 	unlocked time.Duration // when the last Unlock returned
 	prompt   bool          // the last Lock came right after that, or is excused
-	streak   int           // prompt returns in a row, up to habit
+	credit   int
 	kept     bool          // the home may be keeping it, and no Lock has come since
 	watched  bool          // the timer is set
 	timer    *time.Timer
@@ -36,9 +37,9 @@ func (m *Mutex) returnToPlace() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.kept = false; d.unlocked != 0 && host.Now()-d.unlocked < promptly {
-		d.prompt, d.streak = true, min(d.streak+1, habit)
+		d.prompt, d.credit = true, min(d.credit+1, mostCredit)
 	} else {
-		d.prompt, d.streak = d.streak == habit, 0
+		d.prompt, d.credit = d.credit >= lateCost, max(d.credit-lateCost, 0)
 	}
 }
 
@@ -68,7 +69,7 @@ func (m *Mutex) checkPlace() {
 	defer d.mu.Unlock()
 	switch d.watched = false; {
 	case !d.kept || m.home.err() != nil:
-	case host.Now()-d.unlocked < promptly:
+	case host.Now()-d.unlocked < placeCheck:
 		d.watched = true
 		d.timer.Reset(placeCheck)
 	default:

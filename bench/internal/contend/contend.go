@@ -68,11 +68,27 @@ func Hosted(c *comm.Comm, n int) int { return (n + c.Size() - 1 - c.Rank()) / c.
 
 // Run is collective. Each lock guards a counter, which Run checks at the end.
 func Run(ctx context.Context, c *comm.Comm, locks []Locker, cfg Config) (Result, error) {
+	if err := warmUp(ctx, locks[0]); err != nil {
+		return Result{}, err
+	}
 	counters, err := window.Allocate[int64](c, spacing*Hosted(c, len(locks)))
 	if err != nil {
 		return Result{}, err
 	}
 	return runOn(ctx, c, counters, locks, cfg)
+}
+
+// warmUp lets a lock connect, and learn that this rank comes straight back.
+func warmUp(ctx context.Context, lock Locker) error {
+	for range 16 {
+		if err := lock.Lock(ctx); err != nil {
+			return err
+		}
+		if err := lock.Unlock(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func runOn(ctx context.Context, c *comm.Comm, counters *window.Window[int64], locks []Locker, cfg Config) (Result, error) {
