@@ -16,7 +16,9 @@ func (w *Window[T]) Accumulate(src []T, target, disp int, op rma.Op) error {
 		if m, kernel := w.v.direct(target), w.v.kernel(op); m != nil && kernel != nil {
 			if e := elem.At[T](m.mem, disp); e != nil {
 				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
-					kernel(elem.One(e), elem.Bytes(src))
+					if op != rma.Sum || !elem.Add64(w.v.typ.Kind, e, &src[0]) {
+						kernel(elem.One(e), elem.Bytes(src))
+					}
 					s.release()
 					return nil
 				}
@@ -68,7 +70,7 @@ func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 			if e := elem.At[T](m.mem, disp); e != nil {
 				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
 					old := *e
-					if op != rma.Sum || !elem.AddInteger(w.v.typ.Kind, e, &v) {
+					if op != rma.Sum || !elem.Add64(w.v.typ.Kind, e, &v) {
 						kernel(elem.One(e), elem.Borrow(&v))
 					}
 					s.release()

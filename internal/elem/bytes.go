@@ -58,12 +58,18 @@ func Same[T any](a, b *T) bool {
 	return string(One(a)) == string(One(b))
 }
 
-// AddInteger adds *v to *dst and reports true, if their kind is a 64-bit integer. It is the
+// Add64 adds *v to *dst and reports true, if their kind is a 64-bit integer or float. It is the
 // commonest [Kernel], in a form that is inlined.
-func AddInteger[T any](kind Kind, dst, v *T) bool {
-	if unsafe.Sizeof(*v) != 8 || kind != Int64 && kind != Uint64 {
+func Add64[T any](kind Kind, dst, v *T) bool {
+	switch {
+	case unsafe.Sizeof(*v) != 8:
+		return false
+	case kind == Int64 || kind == Uint64:
+		*(*uint64)(unsafe.Pointer(dst)) += *(*uint64)(unsafe.Pointer(v))
+	case kind == Float64:
+		*(*float64)(unsafe.Pointer(dst)) += *(*float64)(unsafe.Pointer(v))
+	default:
 		return false
 	}
-	*(*uint64)(unsafe.Pointer(dst)) += *(*uint64)(unsafe.Pointer(v))
 	return true
 }

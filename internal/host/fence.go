@@ -1,3 +1,5 @@
+//go:build !amd64 && !386
+
 package host
 
 // Fence orders every earlier load and store before every later one. Go's atomics promise that only
