@@ -189,6 +189,7 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 	}
 	n.Packed = n.Packed && n.Size() > used.Shared(used)
 	wires.Crowded, n.Settings.Transport = rivals > cores.Shared(cores), forced
+	n.thronged = rivals > throng*cores.Shared(cores)
 	if forced == Shm && !wires.OneHost {
 		far := slices.IndexFunc(all, func(r record) bool { return !bytes.Equal(r[helloHost], all[0][helloHost]) })
 		return blame(far, fmt.Errorf("%w: RMA_TRANSPORT=shm, but it is not on rank 0's host", rma.ErrUnsupported))

@@ -17,6 +17,9 @@ const (
 	// scheduler tick each time, while a sleeper is let in at once.
 	slowYield = time.Millisecond
 	shunTime  = 20 * time.Millisecond
+	// With more ranks than this to a core, a yield takes that long though nobody computes. If they all
+	// slept then, each wake-up would restart the runtime's monitor thread, and yields would stay slow.
+	throng = 16
 
 	// Linux leaves two threads that yield to each other on one core for many milliseconds, beside an
 	// idle one. So a waiter moves after some taken yields in a row: a random number, lest both move.
@@ -29,6 +32,7 @@ const (
 // A seat is what a rank's waiters have learnt of their core.
 type seat struct {
 	crowded   bool
+	thronged  bool
 	shunUntil atomic.Int64 // nobody yields before this time
 	shared    atomic.Int32 // the quick yields to go until the core counts as this rank's own
 
@@ -50,6 +54,7 @@ func (s *seat) yield() bool {
 	}
 	host.Yield()
 	switch now := host.Now(); {
+	case s.thronged:
 	case now-before > slowYield:
 		shun := shunTime
 		if !s.crowded { // then the core went to a stranger, and will again
