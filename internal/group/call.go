@@ -1,6 +1,7 @@
 package group
 
 import (
+	"sync"
 	"time"
 
 	"github.com/onesided/onesided/internal/debug"
@@ -14,13 +15,20 @@ func (g *Group) Observed() bool {
 	return g != nil && (g.recorder != nil || debug.Race && g.Node.Opaque())
 }
 
-// Call is a call of the public API that is under way.
+// Call is a call of the public API that is under way. It has four words, the most that the compiler
+// keeps in registers.
 type Call struct {
 	op    string
 	peer  int
-	g     *Group // nil if nobody observes
+	watch *watch // nil if nobody observes
+}
+
+type watch struct {
+	g     *Group
 	start time.Duration
 }
+
+var spareWatches = sync.Pool{New: func() any { return new(watch) }}
 
 // Begin starts a call that concerns a peer, or -1. The group may be nil.
 func (g *Group) Begin(op string, peer int) Call {
@@ -30,7 +38,9 @@ func (g *Group) Begin(op string, peer int) Call {
 	if debug.Race {
 		g.Node.ShowOrder()
 	}
-	return Call{op, peer, g, observe.Now()}
+	w, _ := spareWatches.Get().(*watch)
+	*w = watch{g, observe.Now()}
+	return Call{op, peer, w}
 }
 
 // From names the peer of a call that began with AnySource, once it is known.
@@ -41,9 +51,9 @@ func (c Call) From(source int) Call {
 	return c
 }
 
-// End ends a call that moved so many bytes, and returns its error as an *rma.Error.
+// End ends a call that moved so many bytes, once, and returns its error as an *rma.Error.
 func (c Call) End(bytes int, err error) error {
-	if err == nil && c.g == nil {
+	if err == nil && c.watch == nil {
 		return nil
 	}
 	return c.end(bytes, err)
@@ -51,10 +61,16 @@ func (c Call) End(bytes int, err error) error {
 
 func (c Call) end(bytes int, err error) error {
 	err = Named(c.op, c.peer, err)
-	if debug.Race && c.g != nil {
-		c.g.Node.ShowOrder()
+	if c.watch == nil {
+		return err
 	}
-	if g := c.g; g != nil && g.recorder != nil {
+	g, start := c.watch.g, c.watch.start
+	*c.watch = watch{}
+	spareWatches.Put(c.watch)
+	if debug.Race {
+		g.Node.ShowOrder()
+	}
+	if g.recorder != nil {
 		peer, link := -1, ""
 		if c.peer >= 0 && c.peer < g.Size() {
 			peer, link = g.World(c.peer), g.Link(c.peer)
@@ -62,7 +78,7 @@ func (c Call) end(bytes int, err error) error {
 		if err != nil {
 			bytes = 0
 		}
-		g.recorder.Record(observe.Event{Op: c.op, Peer: peer, Transport: link, Bytes: bytes, Err: err}, c.start)
+		g.recorder.Record(observe.Event{Op: c.op, Peer: peer, Transport: link, Bytes: bytes, Err: err}, start)
 	}
 	return err
 }
