@@ -26,8 +26,8 @@ type place struct {
 	unlocked time.Duration // when the last Unlock returned
 	prompt   bool          // the last Lock came right after that, or is excused
 	credit   int
-	kept     bool          // the home may be keeping it, and no Lock has come since
-	watched  bool          // the timer is set
+	kept     bool // the home may be keeping it, and no Lock has come since
+	watched  bool // the timer is set
 	timer    *time.Timer
 }
 
