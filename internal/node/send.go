@@ -62,7 +62,7 @@ func (n *Node) Post(to int, h transport.Header, payload []byte, mode transport.M
 
 // Lend is Post for a payload that stays as it is until the peer has it.
 func (n *Node) Lend(to int, h transport.Header, payload []byte, mode transport.Mode) {
-	n.post(to, letter{h, payload, mode}, false)
+	n.post(to, letter{h, payload, mode}, n.Opaque()) // the race detector cannot see when that is
 }
 
 func (n *Node) post(to int, l letter, clone bool) {
