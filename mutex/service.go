@@ -53,11 +53,7 @@ func (v *service) Lost(rank int) {
 	}
 }
 
-func (v *service) Slow() {
-	for i := range v.homes {
-		v.homes[i].fast.Store(false)
-	}
-}
+func (v *service) Slow(rank int) { v.homes[rank].fast.Store(false) }
 
 func (v *service) Stop() {
 	for i := range v.homes {

@@ -150,7 +150,7 @@ func (h *home) connect() {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.fast.Store(h.mem != nil && !s.byRDMA && !s.g.Observed() && h.err() == nil); s.g.Revoking() {
+	if h.fast.Store(h.mem != nil && !s.byRDMA && !s.g.Observed() && h.err() == nil); s.g.Slowed(h.rank) {
 		h.fast.Store(false)
 	}
 }

@@ -94,8 +94,8 @@ func (p *peer) memory() ([]byte, error) {
 func (p *peer) adopt(m *mapping) {
 	p.mapping.Store(m)
 	if p.c.flavor != FlavorDynamic && !p.c.g.Observed() {
-		// Lost, Slow and Stop clear it too, after their cause has become visible.
-		if p.ready.Store(m); p.err() != nil || p.c.g.Revoking() {
+		// Slow and Stop clear it too, after their cause has become visible.
+		if p.ready.Store(m); p.err() != nil || p.c.g.Slowed(p.rank) {
 			p.ready.Store(nil)
 		}
 	}

@@ -53,15 +53,13 @@ func (s *service) Lost(rank int) {
 	c.server.evict(rank)
 }
 
-func (s *service) Slow() {
-	for i := range s.peers {
-		s.peers[i].ready.Store(nil)
-	}
-}
+func (s *service) Slow(rank int) { s.peers[rank].ready.Store(nil) }
 
 func (s *service) Stop() {
 	c := (*core)(s)
-	s.Slow()
+	for rank := range c.peers {
+		s.Slow(rank)
+	}
 	c.server.refuseWaiters()
 	if err := c.g.Usable(); err != nil { // after a revocation, replies still come
 		for _, l := range c.allLinks() {

@@ -106,8 +106,10 @@ func (g *Group) TellRevoked(rank int) {
 	}
 }
 
-// Revoking reports whether Service.Slow has come, or is about to.
-func (g *Group) Revoking() bool { return g.family.revoking.Load() }
+// Slowed reports whether Service.Slow has come for a rank, or is about to.
+func (g *Group) Slowed(rank int) bool {
+	return g.family.revoking.Load() || g.Node.Losing(g.World(rank))
+}
 
 func (g *Group) revoke() {
 	f := g.family
@@ -116,7 +118,9 @@ func (g *Group) revoke() {
 	if !f.revoking.Swap(true) {
 		for member := range f.groups {
 			if groups = append(groups, member); member.service != nil {
-				member.service.Slow()
+				for rank := range member.Size() {
+					member.service.Slow(rank)
+				}
 			}
 		}
 		f.revoked.Store(true)

@@ -55,7 +55,7 @@ type log chan string
 func (l log) Place(int, transport.Header, int) []byte           { return nil }
 func (l log) Deliver(_ int, _ transport.Header, payload []byte) { l <- string(payload) }
 func (l log) Lost(rank int)                                     { l <- "lost " + string(rune('0'+rank)) }
-func (l log) Slow()                                             {}
+func (l log) Slow(int)                                          {}
 func (l log) Stop()                                             { l <- "stop" }
 
 func (l log) expect(t *testing.T, want string) {

@@ -92,6 +92,7 @@ func (o *office) Deliver(world int, h transport.Header, payload []byte) {
 }
 
 func (o *office) Place(int, transport.Header, int) []byte { return nil }
+func (o *office) Losing(int)                              {}
 func (o *office) Lost(int)                                {}
 func (o *office) Shut()                                   {}
 

@@ -33,9 +33,9 @@ type Service interface {
 	Place(from int, h transport.Header, n int) []byte
 	Deliver(from int, h transport.Header, payload []byte)
 	Lost(rank int)
-	// Slow comes before a revocation shows in Err, and closes every path that does not ask Err. It
-	// must not wait.
-	Slow()
+	// Slow closes every path to a rank that asks neither Err nor Gone. It comes before a revocation or
+	// a loss shows in those, so that no call succeeds after another has failed. It must not wait.
+	Slow(rank int)
 	// Stop says that Err has become non-nil. It may come more than once. Messages are still
 	// delivered after a revocation.
 	Stop()
@@ -155,6 +155,15 @@ func (g *Group) deliver(world int, h *transport.Header, payload []byte) {
 			g.service.Deliver(int(h.A), *h, payload)
 		}
 	}
+}
+
+func (o *object) Losing(world int) {
+	g := (*Group)(o)
+	g.gate.hold(func() {
+		if rank, ok := g.RankOf(world); ok && g.service != nil {
+			g.service.Slow(rank)
+		}
+	})
 }
 
 func (o *object) Lost(world int) {

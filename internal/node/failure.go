@@ -31,6 +31,9 @@ func (n *Node) Gone(rank int) error {
 	return nil
 }
 
+// Losing reports whether Object.Losing has come for a rank, or is about to.
+func (n *Node) Losing(rank int) bool { return n.peers[rank].losing.Load() }
+
 // Losses returns the lost ranks, oldest loss first. A rank is listed just before it is Gone.
 func (n *Node) Losses() []int {
 	if losses := n.losses.Load(); losses != nil {
@@ -91,6 +94,10 @@ func (n *Node) watchNext() {
 
 func (n *Node) lost(rank int, cause error) {
 	err := fmt.Errorf("%w: %w", rma.ErrRankFailed, cause)
+	n.peers[rank].losing.Store(true)
+	for _, o := range n.objects.all() {
+		o.Losing(rank)
+	}
 	n.calls.mu.Lock()
 	losses := append(n.Losses(), rank) // readers never look past their own length
 	n.losses.Store(&losses)

@@ -69,6 +69,7 @@ type peer struct {
 	arch    arch.Descriptor
 	near    bool // the link is Shm
 	swapped bool
+	losing  atomic.Bool // set before gone
 	gone    atomic.Pointer[error]
 	outbox  outbox
 }

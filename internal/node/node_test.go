@@ -30,6 +30,7 @@ func newDesk(room int) *desk {
 }
 
 func (d *desk) Place(int, transport.Header, int) []byte { return nil }
+func (d *desk) Losing(int)                              {}
 func (d *desk) Lost(peer int)                           { d.lost <- peer }
 func (d *desk) Shut()                                   { d.shut.Store(true) }
 

@@ -14,6 +14,8 @@ import (
 type Object interface {
 	Place(from int, h transport.Header, n int) []byte
 	Deliver(from int, h transport.Header, payload []byte)
+	// Losing comes before a loss shows in Gone, and Lost after.
+	Losing(peer int)
 	Lost(peer int)
 	// Shut says that the node is closed, and that nothing more will arrive.
 	Shut()
