@@ -46,7 +46,6 @@ func (s *service) Deliver(from int, h transport.Header, payload []byte) {
 
 func (s *service) Lost(rank int) {
 	c, p := (*core)(s), &s.peers[rank]
-	p.ready.Store(nil)
 	if l := p.line.Load(); l != nil {
 		l.fail(c.g.Gone(rank))
 	}
