@@ -30,6 +30,7 @@ type Mutex struct {
 
 	gate    atomic.Uint32 // lets one goroutine of this rank contend with the other ranks
 	holding atomic.Uint32
+	seized  atomic.Uint32 // the last lock.Hold: a free mutex is taken without the gate
 	reading atomic.Int32
 	more    atomic.Pointer[details]
 }
@@ -41,6 +42,9 @@ const (
 	tokenDrawn // locked, and details.token is this hold's
 	repairing  // details.token is this hold's
 )
+
+// seizedToken is a bit of Mutex.seized: details.token is that hold's.
+const seizedToken = 2
 
 // details is what a mutex needs only once it is contended or remote. A group may have millions.
 type details struct {
@@ -87,16 +91,19 @@ func checkContext(ctx context.Context, err error) error {
 
 // Lock waits for the mutex until ctx ends. An error always means that it is not held.
 func (m *Mutex) Lock(ctx context.Context) error {
-	if m.fast() && ctx != nil && ctx.Err() == nil && m.gate.CompareAndSwap(open, closed) {
-		if m.cell.Seize(int(m.rank)) {
-			host.StoreRelease(&m.holding, locked)
+	if m.fast() && ctx != nil && ctx.Err() == nil && m.gate.Load() == open {
+		if h := m.cell.Seize(int(m.rank)); h != 0 {
+			host.StoreRelease(&m.seized, uint32(h))
 			return nil
 		}
-		if err := m.take(m.await(ctx, lock.Write)); err != nil {
-			return m.home.set.g.Begin("mutex.Lock", m.home.rank).End(0, err)
+		if m.gate.CompareAndSwap(open, closed) {
+			return group.Named("mutex.Lock", m.home.rank, m.take(m.await(ctx, lock.Write)))
 		}
-		return nil
 	}
+	return m.lock(ctx)
+}
+
+func (m *Mutex) lock(ctx context.Context) error {
 	call, err := m.begin("mutex.Lock")
 	if err = checkContext(ctx, err); err == nil {
 		if err = m.enterUnlessDirty(ctx); err == nil {
@@ -148,15 +155,41 @@ func (m *Mutex) TryLock() (bool, error) {
 // Unlock releases the mutex, to the next waiting rank if there is one. Any goroutine of the holding
 // rank may call it. It flushes no window. Whatever it returns, this rank holds the mutex no more.
 func (m *Mutex) Unlock() error {
-	if m.fast() && m.holding.CompareAndSwap(locked, notHeld) {
-		if m.home.set.quantum != 0 {
-			m.releaseOrPark()
-		} else if !m.cell.Drop() {
-			m.cell.Release(int(m.rank))
+	if m.fast() {
+		if h := m.hold(); h != 0 && (m.cell.DropHold(int(m.rank), h) || m.letGo(h)) {
+			return nil
 		}
-		m.leave()
-		return nil
+		if m.holding.CompareAndSwap(locked, notHeld) {
+			m.releaseCell()
+			m.leave()
+			return nil
+		}
 	}
+	return m.unlock()
+}
+
+// hold returns the last hold that was taken without the gate, which may have ended. It returns 0 if
+// there was none, or the mutex is held with the gate.
+func (m *Mutex) hold() lock.Hold {
+	if m.holding.Load() != notHeld {
+		return 0
+	}
+	return lock.Hold(m.seized.Load())
+}
+
+// letGo ends a hold that was taken without the gate, and reports false if it had ended already.
+func (m *Mutex) letGo(h lock.Hold) bool {
+	if d := m.more.Load(); d != nil && d.turn.unchecked() {
+		return m.cell.ParkHold(int(m.rank), h)
+	}
+	if !m.cell.Claim(int(m.rank), h) {
+		return false
+	}
+	m.releaseCell()
+	return true
+}
+
+func (m *Mutex) unlock() error {
 	call, err := m.begin("mutex.Unlock")
 	if m != nil && (m.holding.CompareAndSwap(locked, notHeld) || m.holding.CompareAndSwap(tokenDrawn, notHeld)) {
 		if err == nil {
@@ -164,7 +197,9 @@ func (m *Mutex) Unlock() error {
 		}
 		m.leave()
 	} else if err == nil {
-		err = ErrNotHeld
+		if h := m.hold(); h == 0 || !m.letGo(h) {
+			err = ErrNotHeld
+		}
 	}
 	return call.End(0, err)
 }
@@ -181,7 +216,14 @@ func (m *Mutex) Token() (uint64, error) {
 	defer d.mu.Unlock()
 	switch m.holding.Load() {
 	case notHeld:
-		return 0, call.End(0, ErrNotHeld)
+		h := m.hold()
+		if h == 0 || !m.cell.Lasts(int(m.rank), h) {
+			return 0, call.End(0, ErrNotHeld)
+		}
+		if h&seizedToken == 0 {
+			d.token = m.cell.Token()
+			m.seized.CompareAndSwap(uint32(h), uint32(h|seizedToken))
+		}
 	case locked:
 		d.token = m.cell.Token()
 		if err := m.cellErr(); err != nil {

@@ -1,53 +1,75 @@
 package mutex
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/onesided/onesided/internal/host"
 )
 
-// A turn is a rank's time with a mutex under Quantum. It belongs to whoever has the gate.
+// A turn is a rank's time with a mutex under Quantum. It belongs to whoever holds the mutex.
 type turn struct {
 	granted time.Duration // when a wait ended
 	end     time.Duration // 0 if none has begun
 	expiry  *time.Timer
 
+	// The clock costs as much as a lock and an unlock, so a rank that is quick reads it only now and
+	// then. Should that rank slow down, the timer ends its turn.
 	looked  time.Duration // when the clock was last read
-	unlocks int           // since then
-	blind   int           // how many may pass without a reading
+	allowed uint32        // the unlocks that may then pass without a reading
+	blind   atomic.Uint32 // what is left of those; an Unlock looks before it knows that it holds
 }
 
-// lasts reports whether the turn goes on. The clock costs as much as a lock and an unlock, so a rank
-// that is quick reads it only now and then. Should that rank slow down, the timer ends its turn.
+// grant notes the end of a wait, which is when the next turn begins.
+func (t *turn) grant() {
+	t.granted, t.end = host.Now(), 0
+	t.allow(0)
+}
+
+func (t *turn) allow(unlocks uint32) {
+	t.allowed = unlocks
+	host.StoreRelease(&t.blind, unlocks)
+}
+
+// unchecked reports whether this unlock may take it that the turn goes on.
+func (t *turn) unchecked() bool {
+	left := t.blind.Load()
+	if left > 0 {
+		host.StoreRelease(&t.blind, left-1)
+	}
+	return left > 0
+}
+
+// lasts reports whether the turn goes on.
 func (t *turn) lasts() bool {
-	if t.unlocks++; t.unlocks <= t.blind {
+	if t.unchecked() {
 		return true
 	}
 	const blindUnlocks, quickUnlock = 15, 250 * time.Nanosecond
 	now := host.Now()
-	if t.blind = 0; now-t.looked < time.Duration(t.unlocks)*quickUnlock && t.end-now > blindUnlocks*quickUnlock {
-		t.blind = blindUnlocks
+	if now-t.looked < time.Duration(t.allowed+1)*quickUnlock && t.end-now > blindUnlocks*quickUnlock {
+		t.allow(blindUnlocks)
+	} else {
+		t.allow(0)
 	}
-	t.looked, t.unlocks = now, 0
+	t.looked = now
 	return now < t.end
 }
 
-// releaseOrPark releases a mutex under Quantum. A turn begins only once another rank waits.
-func (m *Mutex) releaseOrPark() {
-	rank, d := int(m.rank), m.more.Load()
-	if (d == nil || d.turn.end == 0) && !m.beginTurn() {
-		if m.home.remote != nil || !m.cell.Drop() {
-			m.cell.Release(rank)
-		}
-		return
+// keepTurn parks the mutex and reports true, if this rank's turn goes on. A turn begins only once
+// another rank waits.
+func (m *Mutex) keepTurn() bool {
+	if d := m.more.Load(); (d == nil || d.turn.end == 0) && !m.beginTurn() {
+		return false
 	}
-	if d = m.more.Load(); d.turn.lasts() {
-		m.cell.Park(rank)
-		return
+	t := &m.more.Load().turn
+	if t.lasts() {
+		m.cell.Park(int(m.rank))
+		return true
 	}
-	d.turn.end = 0
-	m.cell.Expire(rank)
-	m.cell.Release(rank)
+	t.end = 0
+	m.cell.Expire(int(m.rank))
+	return false
 }
 
 func (m *Mutex) beginTurn() bool {
@@ -62,7 +84,8 @@ func (m *Mutex) beginTurn() bool {
 	if began == 0 {
 		began = now
 	}
-	t.end, t.blind = later(began, m.home.set.quantum), 0
+	t.end = later(began, m.home.set.quantum)
+	t.allow(0)
 	m.cell.Reserve(int(m.rank))
 	if t.expiry == nil {
 		t.expiry = time.AfterFunc(t.end-now, m.expire)

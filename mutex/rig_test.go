@@ -125,6 +125,9 @@ func (r *rank) asleepIn(call func(context.Context) error) func() error {
 
 // behind starts a call, and returns once it queues behind another goroutine of this rank.
 func (r *rank) behind(ctx context.Context, call func(context.Context) error) func() error {
+	if r.m.gate.Load() == open { // the holder took the mutex without the gate
+		return r.asleepIn(func(context.Context) error { return call(ctx) })
+	}
 	d := r.m.details()
 	last := func() *visitor {
 		d.mu.Lock()

@@ -3,7 +3,6 @@ package mutex
 import (
 	"context"
 
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/rma"
@@ -106,8 +105,8 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 		if news := d.news.Load(); news != seen || !asleep {
 			seen = news
 			if result := m.cell.Step(rank, mode); result != lock.Busy || m.cell.Err() != nil {
-				if s.quantum != 0 {
-					d.turn.granted, d.turn.end = host.Now(), 0
+				if s.quantum != 0 && result == lock.Granted && !m.cell.Reserved(rank) {
+					d.turn.grant()
 				}
 				return outcomeOf(&m.cell, result), m.cellErr()
 			}
@@ -127,12 +126,19 @@ func (m *Mutex) release() error {
 		return m.tell(verbPark, quantum)
 	case m.home.proxied():
 		return m.releaseFromPlace()
-	case quantum != 0:
-		m.releaseOrPark()
-	default:
+	}
+	m.releaseCell()
+	return m.cellErr()
+}
+
+// releaseCell is for the one goroutine that ends a hold.
+func (m *Mutex) releaseCell() {
+	if m.home.set.quantum != 0 && m.keepTurn() {
+		return
+	}
+	if m.home.remote != nil || !m.cell.Drop() {
 		m.cell.Release(int(m.rank))
 	}
-	return m.cellErr()
 }
 
 func (m *Mutex) key() node.Key {

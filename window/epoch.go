@@ -107,7 +107,7 @@ func (c *core) refuse(need string) error {
 
 func (c *core) firstGate(bits uint32) *peer {
 	for i := range c.peers {
-		if c.peers[i].gate.Load()&bits != 0 {
+		if c.peers[i].access()&bits != 0 {
 			return &c.peers[i]
 		}
 	}
@@ -117,17 +117,26 @@ func (c *core) firstGate(bits uint32) *peer {
 const needIdle = "the last epoch to have ended"
 
 // idle reports whether no access epoch is open. If so, none opens while the caller holds mu: Lock
-// writes its gate and then reads the mode, and this does the reverse.
+// writes its gate or its cell and then reads the mode, and this does the reverse.
 func (c *core) idle() bool {
 	switch c.mode.Load() {
 	case modeLocks:
-		if c.mode.Store(modeNone); c.firstGate(^uint32(0)) != nil {
+		if c.mode.Store(modeNone); c.locksAny() {
 			c.mode.Store(modeLocks)
 			return false
 		}
 		return true
 	case modeNone, modeFenced:
 		return true
+	}
+	return false
+}
+
+func (c *core) locksAny() bool {
+	for i := range c.peers {
+		if p := &c.peers[i]; p.gate.Load() != 0 || p.seized() {
+			return true
+		}
 	}
 	return false
 }

@@ -29,7 +29,7 @@ func (w *Window[T]) Sync() error {
 
 func (v *view) flush(target int, remote bool) error {
 	if v != nil && uint(target) < uint(len(v.peers)) {
-		if p := &v.peers[target]; p.gate.Load()&gatePassive != 0 && p.ready.Load() != nil {
+		if p := &v.peers[target]; p.access()&gatePassive != 0 && p.ready.Load() != nil {
 			host.Fence()
 			return nil
 		}
@@ -51,7 +51,7 @@ func (c *core) flushSlow(target int, remote bool) error {
 	if p == nil {
 		return call.End(0, err)
 	}
-	gate := p.gate.Load()
+	gate := p.access()
 	if gate&gatePassive == 0 {
 		return call.End(0, c.refuse("a lock on that rank"))
 	}

@@ -53,8 +53,14 @@ func (w *Window[T]) UnlockAll() error {
 func (v *view) lock(target int, asserts []Assert, gate uint32) error {
 	if v != nil && uint(target) < uint(len(v.peers)) && len(asserts) == 0 {
 		c, p := v.c, &v.peers[target]
-		if m := p.ready.Load(); m != nil && c.lazy.Load() == nil && c.claim(p) {
-			if gate == exclusiveGate && m.cell.Seize(c.me) || gate == sharedGate && m.cell.Enter(c.me) {
+		switch m := p.ready.Load(); {
+		case m == nil || c.lazy.Load() != nil:
+		case gate == exclusiveGate:
+			if c.seize(p, &m.cell) {
+				return nil
+			}
+		case c.claim(p):
+			if m.cell.Enter(c.me) {
 				host.StoreRelease(&p.gate, gate)
 				return nil
 			}
@@ -75,7 +81,7 @@ func (c *core) claim(p *peer) bool {
 	if c.mode.Load() != modeLocks || !p.gate.CompareAndSwap(0, gateBusy) {
 		return false
 	}
-	if c.mode.Load() != modeLocks {
+	if c.mode.Load() != modeLocks || p.seized() {
 		p.gate.CompareAndSwap(gateBusy, 0)
 		return false
 	}
@@ -160,9 +166,15 @@ func (p *peer) lock(gate uint32, eager bool) error {
 func (v *view) unlock(target int) error {
 	if v != nil && uint(target) < uint(len(v.peers)) {
 		p := &v.peers[target]
-		gate := p.gate.Load()
-		if m := p.ready.Load(); m != nil && gate|gateExclusive == exclusiveGate && p.gate.CompareAndSwap(gate, gateBusy) {
-			// Ordering: the cell's atomics put this epoch's loads and stores before the next holder's.
+		// Ordering: the cell's atomics put this epoch's loads and stores before the next holder's.
+		switch m, gate := p.ready.Load(), p.gate.Load(); {
+		case m == nil:
+		case gate == 0:
+			if h := p.hold.Load(); h != 0 && m.cell.DropHold(v.c.me, lock.Hold(h)) {
+				host.StoreRelease(&p.hold, 0)
+				return nil
+			}
+		case gate|gateExclusive == exclusiveGate && p.gate.CompareAndSwap(gate, gateBusy):
 			if gate != exclusiveGate || !m.cell.Drop() {
 				release(&m.cell, v.c.me, gateMode(gate))
 			}
@@ -182,6 +194,9 @@ func (c *core) unlockSlow(target int) error {
 	p, err := c.peer(target)
 	if p == nil {
 		return err
+	}
+	if p.letGo() {
+		return c.g.Gone(target)
 	}
 	gate := p.gate.Load()
 	if gate&(gatePassive|gateAll) != gatePassive || !p.gate.CompareAndSwap(gate, gateBusy) {
@@ -267,6 +282,7 @@ func (c *core) unlockAll() error {
 func (c *core) unlockEach() (first error) {
 	for i := range c.peers {
 		p := &c.peers[i]
+		p.letGo()
 		if gate := p.gate.Load(); gate&gatePassive != 0 && p.gate.CompareAndSwap(gate, 0) {
 			if l := p.line.Load(); l == nil || l.broken.Load() == nil { // flushLinks tells of the others
 				_, err := p.unlock(gate)

@@ -46,7 +46,7 @@ func (v *view) start(o *operation) error {
 	if err = v.check(o, p); err == nil {
 		err = c.g.Gone(p.rank)
 	}
-	if err == nil && p.gate.Load()&gateOpen == 0 {
+	if err == nil && p.access()&gateOpen == 0 {
 		err = c.admit(p)
 	}
 	if err == nil {

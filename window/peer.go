@@ -11,7 +11,8 @@ import (
 // A peer is one rank of a window, as this rank reaches it: in mapped memory, over a link, or, in a
 // dynamic window, by both.
 type peer struct {
-	gate atomic.Uint32 // the access epoch on it
+	gate atomic.Uint32 // the access epoch on it, unless that is in hold
+	hold atomic.Uint32 // a lock.Hold with exclusiveGate in its low byte, or 0; see core.seize
 	owed atomic.Uint32 // the flags of a lock that its link has yet to ask for
 	// ready is the mapping, while loads and stores are all that any call needs: the window is
 	// static and usable, the rank alive, and nobody observes.
@@ -40,12 +41,15 @@ type mapping struct {
 // direct returns a target's memory, if an operation may simply load and store it now.
 func (v *view) direct(target int) *mapping {
 	if uint(target) < uint(len(v.fast)) {
-		if p := &v.fast[target]; p.gate.Load()&gateOpen != 0 {
+		if p := &v.fast[target]; p.access()&gateOpen != 0 {
 			return p.ready.Load()
 		}
 	}
 	return nil
 }
+
+// access returns the bits of the access epoch on the peer, in its low byte.
+func (p *peer) access() uint32 { return p.gate.Load() | p.hold.Load() }
 
 func (p *peer) world() int { return p.c.g.World(p.rank) }
 

@@ -15,7 +15,7 @@ func (w *Window[T]) reach(target, disp, n int) []T {
 	p := &w.v.fast[target]
 	if m := p.ready.Load(); m != nil {
 		mem := elem.Slice[T](m.mem)
-		if uint(disp) <= uint(len(mem)) && n <= len(mem)-disp && (p.gate.Load()&gateOpen != 0 || w.v.c.admit(p) == nil) {
+		if uint(disp) <= uint(len(mem)) && n <= len(mem)-disp && (p.access()&gateOpen != 0 || w.v.c.admit(p) == nil) {
 			return mem[disp:][:n]
 		}
 	}

@@ -106,9 +106,9 @@ func TestScanFindsTheNextInTheRing(t *testing.T) {
 
 func TestUncontended(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(1), true)
+	is(s, s.Seize(1) != 0, true)
 	is(s, s.String(), "held by rank 1")
-	is(s, s.Seize(0), false)
+	is(s, s.Seize(0) != 0, false)
 	is(s, s.Try(0, Write), Busy)
 	is(s, s.Try(0, Read), Busy)
 	is(s, s.Token() < s.Token(), true) //nolint:staticcheck // each call draws another
@@ -119,11 +119,11 @@ func TestUncontended(t *testing.T) {
 
 func TestWaitersGoInRingOrder(t *testing.T) {
 	s := newScript(t, 9)
-	is(s, s.Seize(4), true)
+	is(s, s.Seize(4) != 0, true)
 	s.wait(Write, 0, 8, 3, 5)
 	is(s, s.Drop(), false)
 	s.Release(4)
-	is(s, s.Seize(4), false)
+	is(s, s.Seize(4) != 0, false)
 	is(s, s.Try(4, Write), Busy)
 	s.wait(Write, 4)
 	for _, rank := range []int{5, 8, 0, 3, 4} {
@@ -137,7 +137,7 @@ func TestWaitersGoInRingOrder(t *testing.T) {
 
 func TestOnlySleepersAreWoken(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.Enqueue(1, Write, 0)
 	s.Enqueue(2, Write, Proxied)
 	s.Release(0)
@@ -151,7 +151,7 @@ func TestOnlySleepersAreWoken(t *testing.T) {
 
 func TestCancelPassesAnOfferOn(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.wait(Write, 1, 2)
 	s.Release(0)
 	s.Cancel(1)
@@ -162,13 +162,13 @@ func TestCancelPassesAnOfferOn(t *testing.T) {
 
 func TestOldLookFailsItsSwap(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.wait(Write, 1)
 	s.Release(0)
 	old := s.load()
 	is(s, s.Step(1, Write), Granted)
 	s.Release(1)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.wait(Write, 1)
 	s.Release(0)
 	is(s, s.load().String(), old.String())
@@ -177,7 +177,7 @@ func TestOldLookFailsItsSwap(t *testing.T) {
 
 func TestKnocksThatWrapStillCount(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.words[0].Or(uint64(knockMask))
 	s.wait(Write, 1)
 	is(s, s.Drop(), false)
@@ -185,7 +185,7 @@ func TestKnocksThatWrapStillCount(t *testing.T) {
 
 func TestHandOverRestartsTheKnocks(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.wait(Write, 1, 2)
 	s.Release(0)
 	is(s, s.load()&knockMask, oneKnock)
@@ -195,7 +195,7 @@ func TestReadersAndWritersTakeTurns(t *testing.T) {
 	s := newScript(t, 4)
 	is(s, s.Enter(0) && s.Enter(3) && s.Enter(0), true)
 	is(s, s.String(), "read by ranks [0 3]")
-	is(s, s.Seize(1), false)
+	is(s, s.Seize(1) != 0, false)
 	s.wait(Write, 1)
 	is(s, s.Enter(2), false)
 	s.wait(Read, 2)
@@ -235,14 +235,14 @@ func TestBargePassesAWriterThatWaitsForReaders(t *testing.T) {
 
 func TestParkedCellWaitsForItsHolder(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	is(s, s.Contended() || s.Awaited(0), false)
 	s.wait(Write, 1)
 	is(s, s.Contended() && s.Awaited(0), true)
 	s.Reserve(0)
 	s.Park(0)
 	is(s, s.Step(1, Write), Busy)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.Expire(0)
 	s.woke()
 	s.Park(0)
@@ -251,7 +251,7 @@ func TestParkedCellWaitsForItsHolder(t *testing.T) {
 
 func TestInsistEndsAReservation(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.Reserve(0)
 	s.Park(0)
 	is(s, s.Try(1, Write), Busy)
@@ -260,7 +260,7 @@ func TestInsistEndsAReservation(t *testing.T) {
 
 func TestOrphanNeedsRepair(t *testing.T) {
 	s := newScript(t, 4)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.wait(Write, 1)
 	s.wait(Read, 2)
 	s.Evict(0, true)
@@ -268,7 +268,7 @@ func TestOrphanNeedsRepair(t *testing.T) {
 	is(s, s.String(), "rank 0 died holding it")
 	is(s, s.Step(1, Write), OwnerDied)
 	is(s, s.Step(2, Read), OwnerDied)
-	is(s, s.Seize(3) || s.Enter(3) || s.Adopt(3, 1), false)
+	is(s, s.Seize(3) != 0 || s.Enter(3) || s.Adopt(3, 1), false)
 
 	is(s, s.Adopt(3, 0), true)
 	is(s, s.Adopt(1, 0), false)
@@ -312,7 +312,7 @@ func TestEvictSkips(t *testing.T) {
 
 func TestEvictPassesOnWhatCannotBeRepaired(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0), true)
+	is(s, s.Seize(0) != 0, true)
 	s.wait(Write, 1)
 	s.Evict(0, false)
 	s.woke(1)

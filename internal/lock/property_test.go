@@ -139,7 +139,7 @@ func (x *racer) do(c call) {
 }
 
 func (x *racer) acquire(c call) Result {
-	if !x.wired && (c.Mode == Read && x.Enter(x.rank) || c.Mode != Read && x.Seize(x.rank)) {
+	if !x.wired && (c.Mode == Read && x.Enter(x.rank) || c.Mode != Read && x.Seize(x.rank) != 0) {
 		return Granted
 	}
 	if c.Try {

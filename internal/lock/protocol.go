@@ -21,14 +21,6 @@ const (
 	OwnerDied
 )
 
-// Seize takes a cell in mapped memory, if that needs one compare-and-swap and passes no waiter.
-func (c *Cell) Seize(rank int) bool {
-	w := word(c.words[0].Load())
-	return (w.idle() || w.offeredTo(rank)) &&
-		c.words[0].CompareAndSwap(uint64(w), uint64(w.heldBy(rank))) &&
-		(c.counts == 0 || c.keep(rank))
-}
-
 // keep gives a seized cell up again if readers were there first.
 func (c *Cell) keep(rank int) bool {
 	if c.hasReaders() {

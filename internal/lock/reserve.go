@@ -22,10 +22,18 @@ func (c *Cell) Awaited(holder int) bool {
 func (c *Cell) Park(rank int) {
 	for w := c.load(); !c.swap(w, w.next(offered, rank)); w = c.load() {
 	}
-	if c.flags(rank)&reserved == 0 {
+	c.parked(rank)
+}
+
+// parked moves the offer on if the reservation has ended, and wakes a waiter of the same rank.
+func (c *Cell) parked(rank int) {
+	if c.flags(rank) != reserved {
 		c.help()
 	}
 }
+
+// Reserved reports whether rank's reservation lasts.
+func (c *Cell) Reserved(rank int) bool { return c.flags(rank)&reserved != 0 }
 
 // Expire ends rank's reservation.
 func (c *Cell) Expire(rank int) {

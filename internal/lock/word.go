@@ -17,8 +17,8 @@ const (
 	shared word = 1 << 20 // the offer is to a reader, so any reader may enter
 	dirty  word = 1 << 21 // orphaned, or held for repair
 
-	// The turn counts every change but an uncontended lock or unlock, so that a decision which was
-	// made on an old look at the bytes fails its compare-and-swap.
+	// The turn counts every change but a lock and a Drop, so that a decision which was made on an old
+	// look at the bytes fails its compare-and-swap.
 	oneTurn  word = 1 << 22
 	turnMask word = 1<<46 - oneTurn
 

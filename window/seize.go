@@ -1,0 +1,57 @@
+package window
+
+import (
+	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/lock"
+)
+
+// An exclusive lock that is free, and in mapped memory, is taken without the peer's gate: the cell's
+// compare-and-swap decides among this rank's goroutines too.
+//
+// Ordering: seize writes the cell and then reads the gate and the mode. Whoever writes one of those
+// to open another epoch then calls seized, which reads the cell.
+
+// seize reports whether it has opened an exclusive epoch on the peer.
+func (c *core) seize(p *peer, cell *lock.Cell) bool {
+	if !c.mayLock(p) {
+		return false
+	}
+	h := cell.Seize(c.me)
+	if h == 0 {
+		return false
+	}
+	if !c.mayLock(p) {
+		cell.Release(c.me)
+		return false
+	}
+	host.StoreRelease(&p.hold, uint32(h)|exclusiveGate)
+	return true
+}
+
+func (c *core) mayLock(p *peer) bool { return c.mode.Load() == modeLocks && p.access() == 0 }
+
+// seized reports whether seize has opened an epoch on a peer whose gate shows none. It waits for a
+// seize that has the cell to keep it or give it back.
+func (p *peer) seized() bool {
+	for backoff := (host.Backoff{}); p.hold.Load() == 0; backoff.Pause() {
+		if m := p.ready.Load(); m == nil || !m.cell.HeldBy(p.c.me) {
+			return false
+		}
+	}
+	return true
+}
+
+// letGo ends the epoch that seize has opened, and reports whether there was one.
+func (p *peer) letGo() bool {
+	h, m := p.hold.Load(), p.mapping.Load()
+	switch {
+	case h == 0 || m == nil:
+		return false
+	case m.cell.Claim(p.c.me, lock.Hold(h)):
+		m.cell.Release(p.c.me)
+	case p.err() == nil: // else the peer may have given this rank up, and passed the lock on
+		return false
+	}
+	p.hold.CompareAndSwap(h, 0)
+	return true
+}
