@@ -2,6 +2,7 @@ package window
 
 import (
 	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/layout"
 	"github.com/onesided/onesided/rma"
 )
@@ -74,6 +75,7 @@ func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 						kernel(elem.One(e), elem.Borrow(&v))
 					}
 					s.release()
+					host.OweFence()
 					return old, nil
 				}
 			}
@@ -108,6 +110,7 @@ func (w *Window[T]) CompareAndSwap(old, new T, target, disp int) (T, error) {
 						*e = new
 					}
 					s.release()
+					host.OweFence()
 					return found, nil
 				}
 			}

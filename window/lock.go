@@ -24,12 +24,12 @@ const (
 // the epoch's first operations; it is held by the next Flush, and before any later Lock of this
 // window. To exclude ranks from anything but the window, use package mutex.
 func (w *Window[T]) Lock(target int, a ...Assert) error {
-	return w.view().lock(target, a, exclusiveGate)
+	return w.view().seize(target, a)
 }
 
 // LockShared is [Window.Lock], but the epoch may overlap other shared ones.
 func (w *Window[T]) LockShared(target int, a ...Assert) error {
-	return w.view().lock(target, a, sharedGate)
+	return w.view().lockShared(target, a)
 }
 
 // Unlock ends the epoch of a lock, even if the target has failed. Its operations are then complete
@@ -50,28 +50,28 @@ func (w *Window[T]) UnlockAll() error {
 	return call.End(0, c.unlockAll())
 }
 
-func (v *view) lock(target int, asserts []Assert, gate uint32) error {
-	if v != nil && uint(target) < uint(len(v.peers)) && len(asserts) == 0 {
-		c, p := v.c, &v.peers[target]
-		switch m := p.ready.Load(); {
-		case m == nil || c.lazy.Load() != nil:
-		case gate == exclusiveGate:
-			if c.seize(p, &m.cell) {
-				return nil
-			}
-		case c.claim(p):
-			if m.cell.Enter(c.me) {
-				host.StoreRelease(&p.gate, gate)
-				return nil
-			}
-			p.gate.Store(0)
+func (v *view) lockShared(target int, asserts []Assert) error {
+	if p, m := v.lockable(target); m != nil && len(asserts) == 0 && v.c.claim(p) {
+		if m.cell.Enter(v.c.me) {
+			host.StoreRelease(&p.gate, sharedGate)
+			return nil
 		}
+		p.gate.Store(0)
 	}
+	return v.lock("window.LockShared", target, asserts, sharedGate)
+}
+
+// lockable returns a target and its memory, if a lock on it needs nothing but that memory.
+func (v *view) lockable(target int) (*peer, *mapping) {
+	if v == nil || uint(target) >= uint(len(v.peers)) || v.c.lazy.Load() != nil {
+		return nil, nil
+	}
+	p := &v.peers[target]
+	return p, p.ready.Load()
+}
+
+func (v *view) lock(name string, target int, asserts []Assert, gate uint32) error {
 	c := v.core()
-	name := "window.LockShared"
-	if gate == exclusiveGate {
-		name = "window.Lock"
-	}
 	call := c.begin(name, target)
 	return call.End(0, c.lockSlow(target, asserts, gate))
 }

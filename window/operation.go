@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/layout"
 	"github.com/onesided/onesided/internal/request"
 	"github.com/onesided/onesided/rma"
@@ -224,6 +225,7 @@ func (v *view) perform(o *operation, s *spot) {
 	case o.action == actPut:
 		layout.Copy(s.mem, s.at, s.unit, o.src, o.from, packed)
 	case o.action == actGet:
+		host.PayFence()
 		layout.Copy(o.dst, o.into, packed, s.mem, s.at, s.unit)
 	case o.action == actSwap:
 		s.swap(o.src, o.dst)
@@ -231,6 +233,9 @@ func (v *view) perform(o *operation, s *spot) {
 		s.update(0, v.kernels[o.operator], o.src[first*packed.Size:][:o.at.Count()*packed.Size], nil)
 	default:
 		o.stage(s, v.kernels[o.operator], packed)
+	}
+	if o.awaited != nil { // it is complete on return
+		host.OweFence()
 	}
 }
 

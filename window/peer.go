@@ -12,7 +12,7 @@ import (
 // dynamic window, by both.
 type peer struct {
 	gate atomic.Uint32 // the access epoch on it, unless that is in hold
-	hold atomic.Uint32 // a lock.Hold with exclusiveGate in its low byte, or 0; see core.seize
+	hold atomic.Uint32 // a lock.Hold with exclusiveGate in its low byte, or 0; see view.seize
 	owed atomic.Uint32 // the flags of a lock that its link has yet to ask for
 	// ready is the mapping, while loads and stores are all that any call needs: the window is
 	// static and usable, the rank alive, and nobody observes.

@@ -2,6 +2,7 @@ package window
 
 import (
 	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/layout"
 	"github.com/onesided/onesided/rma"
 )
@@ -80,6 +81,7 @@ func (w *Window[T]) Get(dst []T, target, disp int) error {
 	if w != nil && len(dst) == 1 {
 		if m := w.v.direct(target); m != nil {
 			if e := elem.At[T](m.mem, disp); e != nil {
+				host.PayFence()
 				dst[0] = *e
 				return nil
 			}
@@ -90,6 +92,7 @@ func (w *Window[T]) Get(dst []T, target, disp int) error {
 
 func (w *Window[T]) get(dst []T, target, disp int) error {
 	if mem := w.reach(target, disp, len(dst)); mem != nil {
+		host.PayFence()
 		elem.Copy(elem.Bytes(dst), elem.Bytes(mem))
 		return nil
 	}
@@ -104,6 +107,7 @@ func (w *Window[T]) GetValue(target, disp int) (T, error) {
 	if w != nil {
 		if m := w.v.direct(target); m != nil {
 			if e := elem.At[T](m.mem, disp); e != nil {
+				host.PayFence()
 				return *e, nil
 			}
 		}

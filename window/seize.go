@@ -11,21 +11,18 @@ import (
 // Ordering: seize writes the cell and then reads the gate and the mode. Whoever writes one of those
 // to open another epoch then calls seized, which reads the cell.
 
-// seize reports whether it has opened an exclusive epoch on the peer.
-func (c *core) seize(p *peer, cell *lock.Cell) bool {
-	if !c.mayLock(p) {
-		return false
+// seize is Lock.
+func (v *view) seize(target int, asserts []Assert) error {
+	if p, m := v.lockable(target); m != nil && len(asserts) == 0 && v.c.mayLock(p) {
+		if h := m.cell.Seize(v.c.me); h != 0 {
+			if v.c.mayLock(p) {
+				host.StoreRelease(&p.hold, uint32(h)|exclusiveGate)
+				return nil
+			}
+			m.cell.Release(v.c.me)
+		}
 	}
-	h := cell.Seize(c.me)
-	if h == 0 {
-		return false
-	}
-	if !c.mayLock(p) {
-		cell.Release(c.me)
-		return false
-	}
-	host.StoreRelease(&p.hold, uint32(h)|exclusiveGate)
-	return true
+	return v.lock("window.Lock", target, asserts, exclusiveGate)
 }
 
 func (c *core) mayLock(p *peer) bool { return c.mode.Load() == modeLocks && p.access() == 0 }

@@ -139,12 +139,10 @@ func putColumn(p *pair, n int) error {
 	return nil
 }
 
+// fetchAdd and compareSwap need no flush: unlike MPI's calls, these are complete on return.
 func fetchAdd(p *pair, n int) error {
 	for range n {
 		if _, err := p.ints.FetchAndOp(1, 1, 0, rma.Sum); err != nil {
-			return err
-		}
-		if err := p.ints.Flush(1); err != nil {
 			return err
 		}
 	}
@@ -154,9 +152,6 @@ func fetchAdd(p *pair, n int) error {
 func compareSwap(p *pair, n int) error {
 	for range n {
 		if _, err := p.ints.CompareAndSwap(0, 1, 1, 0); err != nil {
-			return err
-		}
-		if err := p.ints.Flush(1); err != nil {
 			return err
 		}
 	}

@@ -56,9 +56,9 @@ func (c *Cell) bytes() []atomic.Uint32 {
 	return unsafe.Slice((*atomic.Uint32)(unsafe.Add(unsafe.Pointer(c.words), bytesAt)), quads(int(c.ranks)))
 }
 
-// readers is for a cell that has them.
-func (c *Cell) readers() []atomic.Uint32 {
-	return unsafe.Slice((*atomic.Uint32)(unsafe.Add(unsafe.Pointer(c.words), bytesAt+4*quads(int(c.ranks)))), c.counts)
+// readers returns a rank's count, in a cell that has them.
+func (c *Cell) readers(rank int) *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Add(unsafe.Pointer(c.words), bytesAt+int(c.ranks+3)&^3+4*rank))
 }
 
 func (c *Cell) load() word {
@@ -94,7 +94,11 @@ func (c *Cell) flags(rank int) Flags {
 	if c.words == nil {
 		return c.wire.flags(rank)
 	}
-	return Flags(c.bytes()[rank/4].Load() >> shift(rank))
+	return c.mappedFlags(rank)
+}
+
+func (c *Cell) mappedFlags(rank int) Flags {
+	return Flags((*atomic.Uint32)(unsafe.Add(unsafe.Pointer(c.words), bytesAt+rank&^3)).Load() >> shift(rank))
 }
 
 func (c *Cell) set(rank int, f Flags) {
@@ -139,12 +143,8 @@ func scan(bytes []atomic.Uint32, after, ranks int) (int, Flags, bool) {
 }
 
 func (c *Cell) hasReaders() bool {
-	if c.counts == 0 {
-		return false
-	}
-	readers := c.readers()
-	for i := range readers {
-		if readers[i].Load() != 0 {
+	for i := range int(c.counts) {
+		if c.readers(i).Load() != 0 {
 			return true
 		}
 	}

@@ -15,12 +15,15 @@ func (h Hold) word(rank int) word { return word(h>>8)*oneTurn | held | word(rank
 // even one of the same rank. Otherwise it returns 0.
 func (c *Cell) Seize(rank int) Hold {
 	w := word(c.words[0].Load())
-	if (w.idle() || w.offeredTo(rank) && c.flags(rank) == reserved) &&
-		c.words[0].CompareAndSwap(uint64(w), uint64(w.heldBy(rank))) &&
-		(c.counts == 0 || c.keep(rank)) {
-		return w.hold()
+	if !w.idle() && (!w.offeredTo(rank) || c.mappedFlags(rank) != reserved) ||
+		!c.words[0].CompareAndSwap(uint64(w), uint64(w.heldBy(rank))) {
+		return 0
 	}
-	return 0
+	if c.hasReaders() { // they were there first
+		c.Release(rank)
+		return 0
+	}
+	return w.hold()
 }
 
 // HeldBy reports whether rank holds a cell in mapped memory.
@@ -44,7 +47,7 @@ func (c *Cell) ParkHold(rank int, h Hold) bool {
 	if !c.end(rank, h, offered) {
 		return false
 	}
-	c.parked(rank)
+	c.parked(c.mappedFlags(rank))
 	return true
 }
 

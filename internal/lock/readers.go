@@ -4,7 +4,7 @@ package lock
 func (c *Cell) Enter(rank int) bool { return word(c.words[0].Load()).admitsReaders() && c.enter(rank) }
 
 func (c *Cell) enter(rank int) bool {
-	c.readers()[rank].Add(1)
+	c.readers(rank).Add(1)
 	if word(c.words[0].Load()).admitsReaders() {
 		return true
 	}
@@ -14,18 +14,18 @@ func (c *Cell) enter(rank int) bool {
 
 // Leave takes away one of rank's readers.
 func (c *Cell) Leave(rank int) {
-	if c.readers()[rank].Add(^uint32(0)) == 0 && word(c.words[0].Load()).state() == offered {
+	if c.readers(rank).Add(^uint32(0)) == 0 && word(c.words[0].Load()).state() == offered {
 		c.help()
 	}
 }
 
 // Reads reports whether rank has a reader in the cell.
-func (c *Cell) Reads(rank int) bool { return c.counts > 0 && c.readers()[rank].Load() != 0 }
+func (c *Cell) Reads(rank int) bool { return c.counts > 0 && c.readers(rank).Load() != 0 }
 
 // Barge lets a waiting reader pass a writer that still waits for other readers. It ends the wait if
 // it reports true.
 func (c *Cell) Barge(rank int) bool {
-	c.readers()[rank].Add(1)
+	c.readers(rank).Add(1)
 	// A new turn makes the writer count the readers again.
 	if w := c.load(); w.state() == offered && c.swap(w, w.next(w&(stateMask|shared), w.owner())) {
 		c.Cancel(rank)

@@ -17,7 +17,7 @@ func (c *Cell) Evict(dead int, repairable bool) {
 		c.knock() // its own knock may have wrapped the count
 	}
 	if c.Reads(dead) {
-		c.readers()[dead].Store(0)
+		c.readers(dead).Store(0)
 	}
 	for w := c.load(); w.state() == held && w.owner() == dead; w = c.load() {
 		if repairable {

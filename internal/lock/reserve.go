@@ -22,12 +22,12 @@ func (c *Cell) Awaited(holder int) bool {
 func (c *Cell) Park(rank int) {
 	for w := c.load(); !c.swap(w, w.next(offered, rank)); w = c.load() {
 	}
-	c.parked(rank)
+	c.parked(c.flags(rank))
 }
 
 // parked moves the offer on if the reservation has ended, and wakes a waiter of the same rank.
-func (c *Cell) parked(rank int) {
-	if c.flags(rank) != reserved {
+func (c *Cell) parked(holder Flags) {
+	if holder != reserved {
 		c.help()
 	}
 }
