@@ -1,6 +1,10 @@
 package window
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/onesided/onesided/internal/host"
+)
 
 // Fence is collective. It ends the epoch that the last Fence opened and, unless NoSucceed is given,
 // opens one on every rank. On return this rank's operations are complete locally, and those of all
@@ -24,7 +28,7 @@ func (c *core) fence(asserts []Assert) error {
 		defer c.mu.Unlock()
 		return c.wrongEpoch(needIdle)
 	}
-	c.mode.Store(modeBusy)
+	host.StoreRelease(&c.mode, modeBusy)
 	c.mu.Unlock()
 
 	c.closeGates()
@@ -37,9 +41,9 @@ func (c *core) fence(asserts []Assert) error {
 	flushed := c.flushLinks(how)
 	err = cmp.Or(c.g.Barrier(), c.g.Err())
 	if all&NoSucceed != 0 || err != nil {
-		c.mode.Store(modeNone)
+		host.StoreRelease(&c.mode, modeNone)
 	} else {
-		c.mode.Store(modeFenced)
+		host.StoreRelease(&c.mode, modeFenced)
 	}
 	return cmp.Or(flushed, err)
 }
@@ -47,7 +51,7 @@ func (c *core) fence(asserts []Assert) error {
 // closeGates is for the call that has made the window busy.
 func (c *core) closeGates() {
 	for _, p := range c.opened {
-		p.gate.Store(0)
+		host.StoreRelease(&p.gate, 0)
 	}
 	c.opened = c.opened[:0]
 }
@@ -57,8 +61,8 @@ func (c *core) openFence(p *peer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if mode := c.mode.Load(); (mode == modeFenced || mode == modeFence) && p.gate.Load() != gateOpen {
-		c.mode.Store(modeFence)
-		p.gate.Store(gateOpen)
+		host.StoreRelease(&c.mode, modeFence)
+		host.StoreRelease(&p.gate, gateOpen)
 		c.opened = append(c.opened, p)
 	}
 	return p.gate.Load()&gateOpen != 0

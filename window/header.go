@@ -26,11 +26,13 @@ type header struct {
 }
 
 type control struct {
-	stripes    [stripeCount]stripe
+	// These seldom change, and so come first: the compiler checks a pointer by loading its first byte.
 	sleepers   atomic.Uint32 // the goroutines that want a message when a count rises
 	generation atomic.Uint32 // rises at each Detach
 	mappable   atomic.Uint32 // how many attached regions peers can map
 	_          [cacheLine - 12]byte
+
+	stripes [stripeCount]stripe
 }
 
 const controlSize = (stripeCount + 1) * cacheLine

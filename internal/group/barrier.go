@@ -59,10 +59,11 @@ func wrap(rank, size int) int {
 }
 
 func (c *turn) sendToken(step, to int) {
-	if c.broken {
+	h := transport.Header{Kind: kindToken, B: uint32(step)}
+	if c.broken || c.g.Node.Toss(c.g.address(to, &h), &h, nil) {
 		return
 	}
-	if err := c.g.Send(to, transport.Header{Kind: kindToken, B: uint32(step)}, nil, transport.Quiet); err != nil {
+	if err := c.g.Send(to, h, nil, transport.Quiet); err != nil {
 		c.giveUp(blame(to, err))
 	}
 }

@@ -32,15 +32,23 @@ var spareWatches = sync.Pool{New: func() any { return new(watch) }}
 
 // Begin starts a call that concerns a peer, or -1. The group may be nil.
 func (g *Group) Begin(op string, peer int) Call {
+	var w *watch
+	if debug.Race || g != nil && g.recorder != nil {
+		w = g.newWatch()
+	}
+	return Call{op, peer, w}
+}
+
+func (g *Group) newWatch() *watch {
 	if !g.Observed() {
-		return Call{op: op, peer: peer}
+		return nil
 	}
 	if debug.Race {
 		g.Node.ShowOrder()
 	}
 	w, _ := spareWatches.Get().(*watch)
 	*w = watch{g, observe.Now()}
-	return Call{op, peer, w}
+	return w
 }
 
 // From names the peer of a call that began with AnySource, once it is known.

@@ -54,6 +54,11 @@ func (o *office) spend(world, n int) bool {
 	return false
 }
 
+// hasCredit reports whether there is enough for a message of n bytes.
+func (o *office) hasCredit(world, n int) bool {
+	return o.accounts[world].spent.Load() <= creditLimit-int32(n+overhead)
+}
+
 // charge takes the credit for a message of n bytes, whether or not there is enough.
 func (o *office) charge(world, n int) { o.accounts[world].spent.Add(int32(n + overhead)) }
 

@@ -37,6 +37,11 @@ func DataOf[T any](g *Group, s []T) (Data, error) {
 	return Data{elem.Bytes(s), t}, nil
 }
 
+// isPlain reports whether an envelope names a member and a tag, and passes checkEnvelope for any type.
+func (g *Group) isPlain(peer, tag int) bool {
+	return uint(peer) < uint(len(g.members)) && uint(tag) <= MaxTag && !g.mixed
+}
+
 // checkEnvelope checks the arguments of a send or, if wild, of a receive.
 func (g *Group) checkEnvelope(typ *elem.Type, peer, tag int, wild bool) error {
 	if uint(tag) > MaxTag && (!wild || tag != AnyTag) {
@@ -60,8 +65,10 @@ func (g *Group) checkPortable(typ *elem.Type, peer int) error {
 
 // SendMessage returns once the data is the caller's again.
 func (g *Group) SendMessage(d Data, to, tag int) error {
-	if err := g.checkEnvelope(d.Type, to, tag, false); err != nil || to == ProcNull {
-		return err
+	if !g.isPlain(to, tag) {
+		if err := g.checkEnvelope(d.Type, to, tag, false); err != nil || to == ProcNull {
+			return err
+		}
 	}
 	t, err := g.startSend(d, to, tag, flagAwaited)
 	if t != nil {
@@ -84,8 +91,17 @@ func (g *Group) StartMessage(d Data, to, tag int) (*request.State, error) {
 
 // startSend sends a message, or else an offer of it and returns its transfer.
 func (g *Group) startSend(d Data, to, tag int, flags uint8) (*transfer, error) {
-	world := g.World(to)
 	h := transport.Header{Kind: kindEager, Flags: flags, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
+	world := g.address(to, &h)
+	if len(d.Bytes) <= eagerLimit && g.office.hasCredit(world, len(d.Bytes)) && g.Node.Toss(world, &h, d.Bytes) {
+		g.office.charge(world, len(d.Bytes)) // while the message travels
+		return nil, nil
+	}
+	return g.sendOrOffer(d, to, h)
+}
+
+func (g *Group) sendOrOffer(d Data, to int, h transport.Header) (*transfer, error) {
+	world, flags := g.World(to), h.Flags
 	disguised := g.Node.Disguised && to != g.Me
 	if len(d.Bytes) <= eagerLimit && g.office.spend(world, len(d.Bytes)) {
 		if disguised {
@@ -99,7 +115,7 @@ func (g *Group) startSend(d Data, to, tag int, flags uint8) (*transfer, error) {
 	}
 
 	t, mode := spareTransfers.Get().(*transfer), transport.Quiet
-	t.envelope, t.flags, t.sending, t.buf = envelope{int32(to), int32(tag)}, flags, true, d.Bytes
+	t.envelope, t.flags, t.sending, t.buf = envelope{int32(to), int32(h.B)}, flags, true, d.Bytes
 	if flags&flagAwaited == 0 {
 		t.req, mode = request.New(g.Node), 0
 	}

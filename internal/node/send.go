@@ -17,6 +17,13 @@ func (n *Node) Send(to int, h transport.Header, payload []byte, mode transport.M
 	return n.AwaitLoss(to)
 }
 
+// Toss is the short way for a Quiet message, as Catch is at its other end. It reports false, having
+// sent nothing, unless the message goes over shared memory, as it is, and at once.
+func (n *Node) Toss(to int, h *transport.Header, payload []byte) bool {
+	n.happensBefore()
+	return n.peers[to].near && !n.Disguised && n.shm.TrySend(to, h, payload, transport.Quiet)
+}
+
 // AwaitLoss returns the error for a peer that a transport has given up, once every object knows.
 func (n *Node) AwaitLoss(rank int) error {
 	w := n.Wait(Key{}, Purpose{What: "the end of a lost rank", Peer: rank})

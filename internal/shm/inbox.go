@@ -25,6 +25,11 @@ const (
 // Ranks of any architecture share it, so its words have 32 bits, and those that count are
 // little-endian. Each group of words has a pair of cache lines to itself.
 type inbox struct {
+	// These seldom change, and so come first: the compiler checks a pointer by loading its first byte.
+	beat atomic.Uint32 // changes while the owner runs; orders nothing
+	left atomic.Uint32 // set before the owner closes its sockets in good order
+	_    [2*line - 8]byte
+
 	// The writer's rank+1. Taken by compare-and-swap and freed by an atomic store, which order the
 	// plain words after it. That store is also the fence between a cell's stamp and the doorbell.
 	writer                 atomic.Uint32
@@ -43,10 +48,6 @@ type inbox struct {
 	// for a message. Both sides use sequentially consistent atomics, so one of them sees the other.
 	asleep, attended, expected atomic.Uint32
 	_                          [2*line - 12]byte
-
-	beat atomic.Uint32 // changes while the owner runs; orders nothing
-	left atomic.Uint32 // set before the owner closes its sockets in good order
-	_    [2*line - 8]byte
 
 	cells [cellCount]cell
 	bulk  [bulkSize]byte

@@ -100,18 +100,21 @@ func (t *Transport) MaxPayload() int { return transport.MinPayload }
 
 // Send implements transport.Transport.
 func (t *Transport) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
+	return t.TrySend(rank, &h, payload, mode) || t.sendSlow(t.peers[rank], &h, payload, mode)
+}
+
+// TrySend is Send, but gives up if anything is in the way.
+func (t *Transport) TrySend(rank int, h *transport.Header, payload []byte, mode transport.Mode) bool {
 	debug.Assert(len(payload) <= transport.MinPayload, t.cfg.Rank, "a payload fits in an inbox")
-	p := t.peers[rank]
-	in := p.inbox.Load()
-	if in != nil && in.writer.CompareAndSwap(0, le(uint32(t.cfg.Rank+1))) {
-		sent := in.append(t.cfg.Rank, &h, payload)
-		in.writer.Store(0)
-		if sent {
-			in.ring(mode&transport.Quiet != 0)
-			return true
-		}
+	in := t.peers[rank].inbox.Load()
+	if in == nil || !in.writer.CompareAndSwap(0, le(uint32(t.cfg.Rank+1))) {
+		return false
 	}
-	return t.sendSlow(p, &h, payload, mode)
+	sent := in.append(t.cfg.Rank, h, payload)
+	if in.writer.Store(0); sent {
+		in.ring(mode&transport.Quiet != 0)
+	}
+	return sent
 }
 
 func (t *Transport) sendSlow(p *peer, h *transport.Header, payload []byte, mode transport.Mode) bool {
