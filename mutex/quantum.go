@@ -45,7 +45,7 @@ func (t *turn) lasts() bool {
 	if t.unchecked() {
 		return true
 	}
-	const blindUnlocks, quickUnlock = 15, 250 * time.Nanosecond
+	const blindUnlocks, quickUnlock = 63, 250 * time.Nanosecond
 	now := host.Now()
 	if now-t.looked < time.Duration(t.allowed+1)*quickUnlock && t.end-now > blindUnlocks*quickUnlock {
 		t.allow(blindUnlocks)

@@ -90,7 +90,13 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 	if asleep {
 		flags = lock.Asleep
 	}
+	beyond := s.g.Node.NapBeyond()
+	naps := !asleep && beyond > 0 && m.cell.Far(rank, beyond)
+	if naps {
+		asleep, flags = true, lock.Asleep|lock.Early
+	}
 	d := m.details()
+	before := d.news.Load()
 	m.cell.Enqueue(rank, mode, flags)
 	w := s.g.Node.Wait(m.key(), m.purpose())
 	defer w.End()
@@ -111,7 +117,10 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 				return outcomeOf(&m.cell, result), m.cellErr()
 			}
 		}
-		if err := w.Pause(ctx); err != nil {
+		if naps {
+			naps = false
+			w.Nap(func() bool { return d.news.Load() == before && m.home.err() == nil })
+		} else if err := w.Pause(ctx); err != nil {
 			m.cell.Cancel(rank)
 			return outcome{}, err
 		}
@@ -136,8 +145,11 @@ func (m *Mutex) releaseCell() {
 	if m.home.set.quantum != 0 && m.keepTurn() {
 		return
 	}
-	if m.home.remote != nil || !m.cell.Drop() {
-		m.cell.Release(int(m.rank))
+	if m.home.remote == nil && m.cell.Drop() {
+		return
+	}
+	if m.cell.Release(int(m.rank)); m.home.set.g.Node.NapBeyond() > 0 {
+		m.cell.Forewarn()
 	}
 }
 

@@ -72,9 +72,11 @@ const (
 	Asleep
 	// Proxied asks for the same, at the home.
 	Proxied
+	// Early asks for one Wake a few turns before the rank's own.
+	Early
 
 	wanting = wantWrite | wantRead | reserved
-	waiting = wantWrite | wantRead | Asleep | Proxied
+	waiting = wantWrite | wantRead | Asleep | Proxied | Early
 )
 
 // accepts reports whether the offer w is what the byte of its owner asks for.

@@ -69,12 +69,13 @@ func (n *Node) expect(delta int) {
 
 // Wake ends the sleep of those who wait for an event.
 func (n *Node) Wake(key Key) {
-	if n.sleeping.Load() != 0 {
+	if n.sleeping.Load() != 0 || n.napping.Load() {
 		n.wake(key)
 	}
 }
 
 func (n *Node) wake(key Key) {
+	n.endNap()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.ring(n.sleepers[key])
@@ -82,6 +83,7 @@ func (n *Node) wake(key Key) {
 
 // WakeAll makes every waiter look at its condition again.
 func (n *Node) WakeAll() {
+	n.endNap()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, s := range n.sleepers {

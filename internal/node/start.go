@@ -90,6 +90,9 @@ func (n *Node) start(cfg Config) error {
 			return err
 		}
 	}
+	if n.goroutines || n.network != nil {
+		n.napBeyond = 0
+	}
 	n.job.Started()
 	processors.spare(n.servers())
 	if err := cfg.Prepare(n); err != nil {
@@ -190,6 +193,9 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 	n.Packed = n.Packed && n.Size() > used.Shared(used)
 	wires.Crowded, n.Settings.Transport = rivals > cores.Shared(cores), forced
 	n.thronged = rivals > throng*cores.Shared(cores)
+	if beyond := napRivals * cores.Shared(cores); rivals > beyond {
+		n.napBeyond = beyond
+	}
 	if forced == Shm && !wires.OneHost {
 		far := slices.IndexFunc(all, func(r record) bool { return !bytes.Equal(r[helloHost], all[0][helloHost]) })
 		return blame(far, fmt.Errorf("%w: RMA_TRANSPORT=shm, but it is not on rank 0's host", rma.ErrUnsupported))

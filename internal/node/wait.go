@@ -49,6 +49,8 @@ type waits struct {
 	goroutines bool        // the ranks are goroutines of one process
 	led        atomic.Bool // a waiter attends the transports
 	woke       atomic.Bool // a sleeper was woken since the leader looked
+	napping    atomic.Bool // the leader is
+	napBeyond  int
 	sleeping   atomic.Int32
 
 	mu       sync.Mutex
@@ -124,12 +126,8 @@ func (w *Waiter) Pause(ctx context.Context) error {
 // goroutine of a rank does that for long, as each takes a thread.
 func (w *Waiter) stayAwake() bool {
 	n := w.n
-	if !w.leads {
-		if !n.led.CompareAndSwap(false, true) {
-			return n.Poll()
-		}
-		w.leads = true
-		n.attend(true)
+	if !w.lead() {
+		return n.Poll()
 	}
 	if n.Poll() {
 		w.turns, w.yielded = spinTurns, spinTurns
@@ -174,6 +172,15 @@ func (n *Node) Catch(from int, take func(*transport.Header, []byte) bool) bool {
 		turns = spinTurns
 	}
 	return n.shm.Catch(from, turns, take)
+}
+
+// lead reports whether this is the waiter that attends the transports, which it becomes if none is.
+func (w *Waiter) lead() bool {
+	if !w.leads && w.n.led.CompareAndSwap(false, true) {
+		w.leads = true
+		w.n.attend(true)
+	}
+	return w.leads
 }
 
 func (w *Waiter) resign() {

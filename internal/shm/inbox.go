@@ -47,7 +47,8 @@ type inbox struct {
 	// The doorbell. A writer publishes and then reads these; the owner changes one and then looks
 	// for a message. Both sides use sequentially consistent atomics, so one of them sees the other.
 	asleep, attended, expected atomic.Uint32
-	_                          [2*line - 12]byte
+	napping                    atomic.Uint32 // the goroutine that attends sleeps on this
+	_                          [2*line - 16]byte
 
 	cells [cellCount]cell
 	bulk  [bulkSize]byte
@@ -162,11 +163,18 @@ func (in *inbox) mend() {
 
 // ring wakes the owner's goroutine, if a message would otherwise lie unread when it must not.
 func (in *inbox) ring(quiet bool) {
-	if quiet && in.expected.Load() == 0 || in.attended.Load() != 0 {
-		return
+	switch {
+	case quiet && in.expected.Load() == 0:
+	case in.attended.Load() != 0:
+		wake(&in.napping)
+	default:
+		wake(&in.asleep)
 	}
-	if in.asleep.Load() != 0 && in.asleep.Swap(0) != 0 {
-		host.Wake(&in.asleep)
+}
+
+func wake(sleeping *atomic.Uint32) {
+	if sleeping.Load() != 0 && sleeping.Swap(0) != 0 {
+		host.Wake(sleeping)
 	}
 }
 

@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"time"
+
 	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -81,6 +83,19 @@ func (t *Transport) Attend(on bool) {
 		t.inbox.ring(false)
 	}
 }
+
+// Nap lets the goroutine that attends sleep in the kernel, until a message that is not Quiet, EndNap
+// or the timeout. It does not if wanted, which it calls when those can no longer be missed, says no.
+func (t *Transport) Nap(timeout time.Duration, wanted func() bool) {
+	in := t.inbox
+	if in.napping.Store(yes); !t.pending() && wanted() {
+		host.Nap(&in.napping, yes, timeout)
+	}
+	host.StoreRelease(&in.napping, 0)
+}
+
+// EndNap ends a Nap, if there is one.
+func (t *Transport) EndNap() { wake(&t.inbox.napping) }
 
 // insist has the transport's goroutine deliver although somebody attends. That may be the caller,
 // who waits for room at a peer that does the same.
