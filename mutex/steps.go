@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/onesided/onesided/internal/lock"
-	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -82,51 +81,6 @@ func (m *Mutex) acquire(ctx context.Context, mode lock.Mode) (outcome, error) {
 	return m.await(ctx, mode)
 }
 
-func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
-	s, rank := m.home.set, int(m.rank)
-	// A waiter watches the word, unless that takes the network, or slows a holder's long turn.
-	asleep := s.byRDMA || s.quantum != 0
-	var flags lock.Flags
-	if asleep {
-		flags = lock.Asleep
-	}
-	beyond := s.g.Node.NapBeyond()
-	naps := !asleep && beyond > 0 && m.cell.Far(rank, beyond)
-	if naps {
-		asleep, flags = true, lock.Asleep|lock.Early
-	}
-	d := m.details()
-	before := d.news.Load()
-	m.cell.Enqueue(rank, mode, flags)
-	w := s.g.Node.Wait(m.key(), m.purpose())
-	defer w.End()
-	for seen := d.news.Load() - 1; ; {
-		if w.Sleepy() && !asleep {
-			m.cell.Sleep(rank)
-			asleep, seen = true, d.news.Load()-1
-		}
-		if err := m.home.err(); err != nil {
-			return outcome{}, err // the cell is of no more use to anybody
-		}
-		if news := d.news.Load(); news != seen || !asleep {
-			seen = news
-			if result := m.cell.Step(rank, mode); result != lock.Busy || m.cell.Err() != nil {
-				if s.quantum != 0 && result == lock.Granted && !m.cell.Reserved(rank) {
-					d.turn.grant()
-				}
-				return outcomeOf(&m.cell, result), m.cellErr()
-			}
-		}
-		if naps {
-			naps = false
-			w.Nap(func() bool { return d.news.Load() == before && m.home.err() == nil })
-		} else if err := w.Pause(ctx); err != nil {
-			m.cell.Cancel(rank)
-			return outcome{}, err
-		}
-	}
-}
-
 // release needs the gate.
 func (m *Mutex) release() error {
 	quantum := m.home.set.quantum
@@ -151,12 +105,4 @@ func (m *Mutex) releaseCell() {
 	if m.cell.Release(int(m.rank)); m.home.set.g.Node.NapBeyond() > 0 {
 		m.cell.Forewarn()
 	}
-}
-
-func (m *Mutex) key() node.Key {
-	return node.Key{Object: m.home.set.g.ID, Index: uint64(m.home.rank)<<32 | uint64(m.index)}
-}
-
-func (m *Mutex) purpose() node.Purpose {
-	return node.Purpose{What: "a mutex", Peer: m.home.set.g.World(m.home.rank), Detail: (*waker)(m)}
 }

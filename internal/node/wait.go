@@ -191,6 +191,9 @@ func (w *Waiter) resign() {
 	}
 }
 
+// Tire makes the waiter sleep as soon as nothing arrives, as its wait will be long.
+func (w *Waiter) Tire() { w.turns = awakeTurns }
+
 // End ends the wait.
 func (w *Waiter) End() {
 	if w.leads || w.sleeper != nil {
