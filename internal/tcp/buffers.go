@@ -7,7 +7,7 @@ import (
 
 const (
 	smallestBuffer = 4 << 10
-	bufferClasses  = 9 // the largest, of 1 MiB, holds a whole frame, encrypted
+	bufferClasses  = 10 // the largest, of 2 MiB, holds a whole frame, encrypted
 )
 
 // buffers lends memory to the frames that are on their way, so that idle links hold none.

@@ -13,7 +13,7 @@ import (
 // transport.Header, and then the payload. Only a message has a payload.
 const (
 	headSize   = 8 + transport.HeaderSize
-	maxPayload = 512 << 10
+	maxPayload = 1 << 20
 )
 
 type frameKind uint32
