@@ -101,6 +101,20 @@ func TestQuantumLetsARankRetakeAndDieAsNoHolder(t *testing.T) {
 	})
 }
 
+// A goroutine that waits while another of its rank holds the mutex shares that one's turn.
+func TestAWaitBehindItsOwnRankBeginsNoTurn(t *testing.T) {
+	underQuantum(t, time.Hour, func(r *rank) {
+		if !r.m.fast() { // the home keeps its turn
+			r.die()
+		}
+		must(r.Lock(forever))
+		end, second := r.m.details().turn.end, r.behind(forever, r.Lock)
+		must(errors.Join(r.Unlock(), second(), r.Unlock()))
+		r.expect(r.m.details().turn.end == end, "the turn ends when it would have")
+		r.die()
+	})
+}
+
 func TestBadArguments(t *testing.T) {
 	play(t, []func(*rank){func(r *rank) {
 		var none context.Context

@@ -74,7 +74,10 @@ func mutexCases() (entries []entry) {
 		for _, c := range []struct {
 			name string
 			run  func(*rig, maker)
-		}{{"exclusion", exclusion}, {"cancel", cancelLock}, {"cancel-race", cancelRace}, {"no-starvation", noStarvation}} {
+		}{
+			{"exclusion", exclusion}, {"cancel", cancelLock}, {"cancel-race", cancelRace}, {"unlock-race", unlockRace},
+			{"no-starvation", noStarvation},
+		} {
 			add(c.name, c.run, kind.create)
 			add(c.name+"/quantum", c.run, withQuantum(kind.create))
 		}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/launch"
 	"github.com/onesided/onesided/mutex"
 	"github.com/onesided/onesided/rma"
@@ -90,8 +91,8 @@ func TestSixtyFourRanks(t *testing.T) {
 		t.Run(transport, func(t *testing.T) {
 			var count, resident int
 			out := jobtest.Job{Program: "crowd", Ranks: 64, Env: over(transport)}.Succeed(t).Stdout
-			if _, err := fmt.Sscan(out, &count, &resident); err != nil || count != 64 {
-				t.Fatalf("got %q (%v), want a count of 64", out, err)
+			if _, err := fmt.Sscan(out, &count, &resident); err != nil || count != 64*crowdRounds {
+				t.Fatalf("got %q (%v), want a count of %d", out, err, 64*crowdRounds)
 			}
 			t.Logf("the largest rank has %d KiB resident", resident)
 			if resident >= 20<<10 && !debug.Race {
@@ -101,12 +102,19 @@ func TestSixtyFourRanks(t *testing.T) {
 	}
 }
 
-// crowd counts the ranks under a mutex. It prints the count, and the most KiB that a rank has resident.
+const crowdRounds = 10
+
+// crowd counts the ranks' turns at a mutex. It prints the count, and the most KiB that a rank has resident.
 func crowd(world *comm.Comm) error {
 	w, g := must(window.Allocate[int32](world, 1)), must(mutex.Create(world, 1))
 	m := must(g.Mutex(0, 0))
-	check(cmp.Or(w.LockAll(), m.Lock(context.Background())))
-	check(cmp.Or(w.PutValue(must(w.GetValue(0, 0))+1, 0, 0), w.UnlockAll(), m.Unlock(), world.Barrier()))
+	check(w.LockAll())
+	for range crowdRounds {
+		check(m.Lock(context.Background()))
+		host.Yield() // so that a queue forms
+		check(cmp.Or(w.PutValue(must(w.GetValue(0, 0))+1, 0, 0), w.Flush(0), m.Unlock()))
+	}
+	check(cmp.Or(w.UnlockAll(), world.Barrier()))
 
 	resident := []int64{0}
 	_, after, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), "VmHWM:")

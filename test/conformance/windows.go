@@ -18,6 +18,8 @@ var windowCases = []entry{
 	{"window/many-regions", manyRegions},
 	{"window/many-windows", manyWindows},
 	{"window/keeps-memory", keepsMemory},
+	{"window/store-then-load", storeThenLoad},
+	{"window/epoch-races", epochRaces},
 	{"window/info", info},
 	{"window/bad-epoch", badEpochs},
 	{"window/bad-argument", badArguments},
