@@ -84,12 +84,17 @@ func epochRaces(r *rig) {
 		if r.me != origin {
 			return
 		}
-		var open atomic.Int32
+		most := r.scale(100, 2000)
+		if r.sharesMemory(target) {
+			most = r.scale(100, 400_000)
+		}
+		var open, tries atomic.Int32
 		epochs := [][2]func() error{{lock, unlock}, {lock, unlock}, {lockShared, unlock}, {func() error { return w.LockAll() }, w.UnlockAll}}
 		parallel(len(epochs), func(i int) {
-			for range r.scale(20, 5000) {
+			for int(tries.Add(1)) < most {
 				if err := epochs[i][0](); err != nil {
 					_ = refused(err, rma.ErrEpoch)
+					runtime.Gosched()
 					continue
 				}
 				equal(open.Add(1), 1, "the number of open epochs")
