@@ -10,6 +10,7 @@ import (
 	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/mutex"
 	"github.com/onesided/onesided/rma"
+	"github.com/onesided/onesided/window"
 )
 
 // storeThenLoad is Dekker's test. Every rank raises a flag by a call that completes remotely, and then
@@ -89,7 +90,11 @@ func epochRaces(r *rig) {
 			most = r.scale(100, 400_000)
 		}
 		var open, tries atomic.Int32
-		epochs := [][2]func() error{{lock, unlock}, {lock, unlock}, {lockShared, unlock}, {func() error { return w.LockAll() }, w.UnlockAll}}
+		epochs := [][2]func() error{ // under NoCheck, the target's lock keeps no epoch out
+			{lock, unlock}, {lock, unlock}, {lockShared, unlock},
+			{func() error { return w.Lock(target, window.NoCheck) }, unlock},
+			{func() error { return w.LockAll(window.NoCheck) }, w.UnlockAll},
+		}
 		parallel(len(epochs), func(i int) {
 			for int(tries.Add(1)) < most {
 				if err := epochs[i][0](); err != nil {
