@@ -29,8 +29,10 @@
 //
 // # Failures
 //
-// Every error is an [*rma.Error]. A call that needs a dead rank returns [rma.ErrRankFailed], and so
-// does every collective that begins once the death is known. One that is under way may succeed on
-// some ranks only; a constructor never does. Messages between survivors go on. To recover, call
-// [Comm.Revoke] to free the ranks that wait, and [Comm.Shrink] for a communicator of the survivors.
+// Every error is an [*rma.Error], but for that of [Local], which joins those of its ranks.
+//
+// A call that needs a dead rank returns [rma.ErrRankFailed], and so does every collective that
+// begins once the death is known. One that is under way may succeed on some ranks only; a constructor
+// never does. Messages between survivors go on. To recover, call [Comm.Revoke] to free the ranks that
+// wait, and [Comm.Shrink] for a communicator of the survivors.
 package comm

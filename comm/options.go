@@ -23,9 +23,7 @@ type config struct {
 
 func configure(opts []Option) config {
 	var c config
-	if c.Settings, c.err = settings.Read(); c.err != nil {
-		c.Timeout = settings.DefaultTimeout
-	}
+	c.Settings, c.err = settings.Read()
 	for _, opt := range opts {
 		if opt == nil {
 			c.refuse("nil Option")
@@ -63,7 +61,7 @@ func WithTimeout(d time.Duration) Option {
 	}
 }
 
-// Event is a finished call of package comm, window or mutex.
+// Event is a finished call of package comm, window or mutex, or a wait for a request that was pending.
 type Event struct {
 	Op        string // the call, such as "window.Put"
 	Rank      int    // the caller's rank in the world

@@ -142,8 +142,6 @@ func (e *endpoint) Card() []byte { return append(encode(nil, e.card), e.side.Car
 
 func (e *endpoint) MaxPayload() int { return maxPayload }
 
-func (e *endpoint) AtomicWithCPU() bool { return e.device.AtomicWithCPU }
-
 func (e *endpoint) Start(cards [][]byte) error {
 	if len(cards) != len(e.links) {
 		return fmt.Errorf("ib: %w: %d cards for %d ranks", rma.ErrArg, len(cards), len(e.links))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onesided/onesided/ib/internal/verbs"
 	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/transport"
 )
 
 // inbox is the completion queue of all receive queues.
@@ -119,10 +120,12 @@ func (e *endpoint) receive() {
 		if !e.serve() && !in.queue.Wait() {
 			return
 		}
-		for last := host.Now(); !in.attended(); {
+		e.cfg.Woken.Call()
+		first := host.Now()
+		for last := first; !in.attended(); {
 			if e.serve() {
 				last = host.Now()
-			} else if e.cfg.Crowded || host.Now()-last > spinTime {
+			} else if e.cfg.Crowded || host.Now()-last > transport.Linger(last-first) {
 				break
 			}
 		}

@@ -186,7 +186,7 @@ func (l *link) connect(ours, theirs offer) error {
 			// Inside one InfiniBand subnet, the LID is enough.
 			Global:       e.card.Ethernet || l.card.LID == 0 || [8]byte(l.card.GID[:]) != [8]byte(e.card.GID[:]),
 			MTU:          int(min(l.card.MTU, e.card.MTU)),
-			ServiceLevel: e.options.serviceLevel, TrafficClass: e.options.trafficClass, AckTimeout: e.options.ackExpiry,
+			ServiceLevel: e.options.serviceLevel, TrafficClass: e.options.trafficClass, AckTimeout: e.options.ackTimeout,
 			ReadsOut: int(min(e.card.ReadsOut, l.card.ReadsIn)), ReadsIn: int(min(e.card.ReadsIn, l.card.ReadsOut)),
 			Number: theirs.Numbers[i], SendSerial: ours.Serial, ReceiveSerial: theirs.Serial,
 		})

@@ -18,11 +18,11 @@ const (
 
 // options holds the RMA_IB_* variables.
 type options struct {
-	device                                           string
-	port, gidIndex, mtu                              int
-	pairs, inline                                    int
-	serviceLevel, trafficClass, pkeyIndex, ackExpiry int
-	zeroCopy, cache, chunk                           int
+	device                                            string
+	port, gidIndex, mtu                               int
+	pairs, inline                                     int
+	serviceLevel, trafficClass, pkeyIndex, ackTimeout int
+	zeroCopy, cache, chunk                            int
 }
 
 // readOptions returns an error that names every bad variable.
@@ -64,7 +64,7 @@ func readOptions() (options, error) {
 		serviceLevel: number("RMA_IB_SL", 0, 0, 15),
 		trafficClass: number("RMA_IB_TRAFFIC_CLASS", 0, 0, 255),
 		pkeyIndex:    number("RMA_IB_PKEY_INDEX", 0, 0, math.MaxUint16),
-		ackExpiry:    number("RMA_IB_ACK_TIMEOUT", 18, 1, 31),
+		ackTimeout:   number("RMA_IB_ACK_TIMEOUT", 18, 1, 31),
 		zeroCopy:     size("RMA_IB_ZERO_COPY", 16<<10, 1<<10),
 		cache:        size("RMA_IB_CACHE", unset, 0),
 		chunk:        size("RMA_IB_CHUNK", 1<<30, 64<<10),

@@ -46,8 +46,8 @@ type Limits struct {
 func (p Path) Probe() (Limits, error) { return probe(p) }
 
 // Paths returns the paths that the RMA_IB_* variables allow, in the order in which a rank of this
-// process tries them: the device nearest to its cores first. On RoCE, addresses of iface, an
-// interface or a subnet as in RMA_IFACE, are preferred; it may be empty.
+// process tries them: by the kind of address, and then the device nearest to its cores. On RoCE,
+// addresses of iface, an interface or a subnet as in RMA_IFACE, come first; it may be empty.
 //
 // If there is no path, the error lists what was found. It is [ErrNoDevice] if that is nothing.
 func Paths(iface string) ([]Path, error) {
@@ -115,7 +115,7 @@ func list(all []Device) string {
 
 func countAllowed(near []int, allowed host.Cores) (n int) {
 	for _, core := range near {
-		if core/8 < len(allowed) && allowed[core/8]&(1<<(core%8)) != 0 {
+		if allowed.Has(core) {
 			n++
 		}
 	}
@@ -180,7 +180,7 @@ func roceReach(addr netip.Addr, version, netdev, iface string) reach {
 		return linkLocal
 	case version != "RoCE v2":
 		return roceV1
-	case subnet.Contains(addr), addr.Is4() && iface != "" && netdev == iface:
+	case subnet.Contains(addr), addr.Is4() && iface != "" && strings.EqualFold(netdev, iface):
 		return onIface
 	case addr.Is4():
 		return routableIPv4

@@ -40,7 +40,7 @@ type call struct {
 
 var spareCalls = sync.Pool{New: func() any { return new(call) }}
 
-func callKey(s *set, ticket uint64) node.Key { return node.Key{Object: s.g.ID, Index: 1<<63 | ticket} }
+func callKey(s *set, ticket uint64) node.Key { return node.Key{Object: s.g.ID, Index: 1<<62 | ticket} }
 
 func question(index uint32, v verb, mode lock.Mode, argument, ticket uint64) transport.Header {
 	return transport.Header{Kind: kindAsk, Flags: uint8(mode), Code: uint16(v), B: index, X: argument, Y: ticket}

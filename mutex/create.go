@@ -48,7 +48,7 @@ func (s *set) join(parent *group.Group, count int) error {
 			h.card, theirs, ok = segment.Cut(theirs[len(card):])
 		}
 		if !ok || len(theirs) > 0 {
-			return fmt.Errorf("%w: rank %d called another constructor", rma.ErrMismatch, rank)
+			return group.Named("mutex", rank, fmt.Errorf("%w: it is in another constructor", rma.ErrMismatch))
 		}
 		s.byRDMA = s.byRDMA && cards[rank][1] == 1
 		h.set, h.rank, h.ended = s, rank, make(chan struct{})

@@ -2,6 +2,7 @@ package mutex
 
 import (
 	"fmt"
+	"hash/fnv"
 	"math/bits"
 	"sort"
 	"sync"
@@ -89,10 +90,9 @@ func (s *set) forKey(key string) *Mutex {
 	if s.group() == nil {
 		return nil
 	}
-	hash := uint64(14695981039346656037)
-	for i := range len(key) {
-		hash = (hash ^ uint64(key[i])) * 1099511628211
-	}
+	digest := fnv.New64a()
+	digest.Write([]byte(key))
+	hash := digest.Sum64()
 	number, _ := bits.Mul64((hash^hash>>32)*0x9e3779b97f4a7c15, s.total)
 	h := &s.homes[sort.Search(len(s.homes), func(i int) bool { return s.homes[i].first > number })-1]
 	return h.mutex(int(number - h.first))

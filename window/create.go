@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/internal/group"
@@ -99,7 +98,7 @@ func (b *builder) prepare(n int, mem []byte, opts []Option) error {
 	if err != nil {
 		return err
 	}
-	if b.anyRank(func(world int) bool { return (b.n.Arch(world)^b.n.Arch(b.n.Rank))&arch.Long64 != 0 }) {
+	if b.anyRank(b.n.OtherWordSize) {
 		if err := b.typ.CheckPortable(); err != nil {
 			return err
 		}
@@ -149,7 +148,7 @@ func (b *builder) allocate(size int) error {
 // allocateAligned returns size aligned bytes, which follow at least skip others in a new segment.
 func (b *builder) allocateAligned(skip, size int) (segment.Segment, error) {
 	align := max(b.info.alignment, cacheLine)
-	if size >= 16*pageSize {
+	if size >= 16*pageSize || b.flavor == FlavorShared && b.info.noncontig {
 		align = pageSize
 	}
 	s, err := segment.Allocate(b.n, skip+align-cacheLine+size)

@@ -15,4 +15,7 @@
 // An element of more than 16 KiB can be put and got, but not accumulated, and not moved between
 // byte orders: that is rma.ErrUnsupported. A window has at most 65,536 notification slots, and its
 // memory is aligned to at most 4,096 bytes.
+//
+// Until Free, a rank keeps its mappings of a window's other parts, even of memory that was detached.
+// After 8,192 of them, it reaches further memory by messages.
 package window

@@ -152,6 +152,16 @@ func (c *core) leave(mode uint32, need string) error {
 	return nil
 }
 
+// endAccess ends the access epoch, for the call that has made the window busy.
+func (c *core) endAccess() {
+	for _, l := range c.allLinks() {
+		if l.broken.Load() != nil {
+			l.forget()
+		}
+	}
+	c.mode.Store(modeNone)
+}
+
 // admit opens a closed gate for an operation, if the epoch allows one.
 func (c *core) admit(p *peer) error {
 	if p.gate.Load() == gateStarted {

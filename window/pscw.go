@@ -163,16 +163,6 @@ func (c *core) complete() (first error) {
 	return first
 }
 
-// endAccess ends the access epoch, for the call that has made the window busy.
-func (c *core) endAccess() {
-	for _, l := range c.allLinks() {
-		if l.broken.Load() != nil {
-			l.forget()
-		}
-	}
-	c.mode.Store(modeNone)
-}
-
 func (c *core) endExposure(wait bool) (done bool, err error) {
 	if err := c.err(); err != nil {
 		return false, err

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/layout"
@@ -39,7 +40,7 @@ func (w *Window[T]) Put(src []T, target, disp int) error {
 
 func (w *Window[T]) put(src []T, target, disp int) error {
 	if mem := w.reach(target, disp, len(src)); mem != nil {
-		elem.Copy(elem.Bytes(mem), elem.Bytes(src))
+		bulk.Copy(elem.Bytes(mem), elem.Bytes(src))
 		return nil
 	}
 	if w.view().append(elem.Bytes(src), target, disp) {
@@ -93,7 +94,7 @@ func (w *Window[T]) Get(dst []T, target, disp int) error {
 func (w *Window[T]) get(dst []T, target, disp int) error {
 	if mem := w.reach(target, disp, len(dst)); mem != nil {
 		host.PayFence()
-		elem.Copy(elem.Bytes(dst), elem.Bytes(mem))
+		bulk.Copy(elem.Bytes(dst), elem.Bytes(mem))
 		return nil
 	}
 	return w.view().start(&operation{

@@ -23,7 +23,8 @@ func AllocateShared[T any](c *comm.Comm, n int, opts ...Option) (*Window[T], err
 
 // Shared returns another rank's part, for loads and stores; for comm.ProcNull, the first part that
 // is not empty. It works for any rank of this host whose memory is not a plain Go slice, and is
-// rma.ErrUnsupported for others. A rank of the other byte order is rma.ErrType.
+// rma.ErrUnsupported for others; only under comm.Local does a plain slice work too. A rank of the other
+// byte order is rma.ErrType.
 func (w *Window[T]) Shared(rank int) ([]T, error) {
 	call := w.core().begin("window.Shared", rank)
 	mem, err := w.view().shared(rank)
@@ -77,8 +78,10 @@ func (v *view) sharedAll() ([]byte, error) {
 		return nil, errFieldView
 	case c.flavor != FlavorShared || c.padded:
 		return nil, fmt.Errorf("%w: only the parts of AllocateShared, without SharedNoncontig, follow one another", rma.ErrArg)
+	case c.checkByteOrder() != nil:
+		return nil, c.checkByteOrder()
 	default:
-		return c.whole, c.checkByteOrder()
+		return c.whole, nil
 	}
 }
 

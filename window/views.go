@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/rma"
 )
@@ -42,7 +41,7 @@ func (c *core) checkView(typ *elem.Type) error {
 		return err
 	}
 	for rank := range c.peers {
-		if (c.n.Arch(c.g.World(rank))^c.n.Arch(c.n.Rank))&arch.Long64 != 0 && typ.CheckPortable() != nil {
+		if c.n.OtherWordSize(c.g.World(rank)) && typ.CheckPortable() != nil {
 			return blame(rank, typ.CheckPortable())
 		}
 		if part := c.peers[rank].data; part.Size > 0 && int(part.Address)%typ.Align != 0 {

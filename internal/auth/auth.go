@@ -63,16 +63,6 @@ func Client(conn net.Conn, cfg Config, peer int) (*Conn, error) {
 	return h.client(peer)
 }
 
-// Server runs the accepting end's handshake. The caller sets any deadline, and closes conn on an
-// error. [Serve] does so for every connection of a listener.
-func Server(conn net.Conn, cfg Config) (*Conn, error) {
-	h := newHandshake(conn, &cfg, cfg.Rank)
-	if err := h.readHello(); err != nil {
-		return nil, err
-	}
-	return h.challenge()
-}
-
 const (
 	macSize     = sha256.Size
 	messageSize = greetingSize + macSize

@@ -71,7 +71,7 @@ type outcome struct {
 
 func shake(client *handshake, server net.Conn, cfg Config) (c, s outcome) {
 	var wg sync.WaitGroup
-	wg.Go(func() { s.conn, s.err = Server(server, cfg) })
+	wg.Go(func() { s.conn, s.err = accept(server, cfg) })
 	c.conn, c.err = client.client(0)
 	wg.Wait()
 	return c, s
@@ -163,7 +163,7 @@ func TestReplayAndReflection(t *testing.T) {
 	if c, s := shake(newHandshake(a, &one, 0), b, config(0)); c.err != nil || s.err != nil {
 		t.Fatal(c.err, s.err)
 	}
-	asServer := func(c net.Conn) (*Conn, error) { return Server(c, config(0)) }
+	asServer := func(c net.Conn) (*Conn, error) { return accept(c, config(0)) }
 	asClient := func(c net.Conn) (*Conn, error) { return Client(c, one, 0) }
 	for _, tc := range []struct {
 		name   string
@@ -209,4 +209,13 @@ func TestTLSIsTiedToTheSecret(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	wg.Wait()
+}
+
+// accept runs the accepting end's handshake, as Serve does for each connection.
+func accept(conn net.Conn, cfg Config) (*Conn, error) {
+	h := newHandshake(conn, &cfg, cfg.Rank)
+	if err := h.readHello(); err != nil {
+		return nil, err
+	}
+	return h.challenge()
 }

@@ -1,7 +1,6 @@
 package boot
 
 import (
-	"cmp"
 	"crypto/pbkdf2"
 	"crypto/sha256"
 	"errors"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/auth"
+	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/rma"
 )
@@ -89,11 +89,11 @@ func tcpHub(address, password string, tls bool) (hub, error) {
 // listenTCP listens on address if it is one of this host's, and else on its port on every
 // interface. A name may resolve differently here, or stand for a service in front of this host.
 func listenTCP(address string) (net.Listener, error) {
-	host, port, err := net.SplitHostPort(address)
+	name, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
-	if _, notIP := netip.ParseAddr(host); notIP == nil || host == "localhost" {
+	if _, notIP := netip.ParseAddr(name); notIP == nil || name == "localhost" {
 		if l, err := net.Listen("tcp", address); !errors.Is(err, unix.EADDRNOTAVAIL) {
 			return l, err
 		}
@@ -146,17 +146,6 @@ func (l ownListener) Accept() (net.Conn, error) {
 
 // checkUser returns an error unless the other end of a Unix socket is this process's user.
 func checkUser(conn net.Conn) error {
-	raw, err := conn.(*net.UnixConn).SyscallConn()
-	if err != nil {
-		return err
-	}
-	var peer *unix.Ucred
-	closed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err := cmp.Or(closed, err); err != nil {
-		return err
-	}
-	if peer.Uid != uint32(os.Geteuid()) {
-		return fmt.Errorf("the socket belongs to user %d", peer.Uid)
-	}
-	return nil
+	_, err := host.PeerPID(conn.(*net.UnixConn))
+	return err
 }

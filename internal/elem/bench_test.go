@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -28,7 +29,7 @@ func BenchmarkCopy(b *testing.B) {
 		b.Run(fmt.Sprintf("bytes=%d/by=Copy", n), func(b *testing.B) {
 			b.SetBytes(int64(n))
 			for range b.N {
-				Copy(dst, src)
+				bulk.Copy(dst, src)
 			}
 		})
 	}

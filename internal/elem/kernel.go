@@ -3,6 +3,7 @@ package elem
 import (
 	"fmt"
 
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -72,7 +73,7 @@ func newKernels(v *vectorTable) [kindCount]kernelRow {
 		LocFloat64: locKernels[float64](),
 	}
 	for k := range table {
-		table[k][rma.Replace] = Copy
+		table[k][rma.Replace] = bulk.Copy
 		table[k][rma.NoOp] = func(_, _ []byte) {}
 	}
 	return table

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/onesided/onesided/arch"
+	"github.com/onesided/onesided/internal/bulk"
 )
 
 // plan lists the bytes of one element that depend on the byte order.
@@ -80,7 +81,7 @@ func (t *Type) Swap(dst, src []byte) {
 	src = src[:len(src)-len(src)%t.Size]
 	dst = dst[:len(dst):len(dst)][:len(src)]
 	if t.shape.plan == nil {
-		Copy(dst, src)
+		bulk.Copy(dst, src)
 		return
 	}
 	all := t.shape.repeated(len(src))

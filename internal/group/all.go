@@ -3,13 +3,14 @@ package group
 import (
 	"fmt"
 
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/rma"
 )
 
 // allgather fills the blocks of all ranks, from this one on, by Bruck's doubling.
 func (c *turn) allgather(b blocks, mine []byte) {
-	elem.Copy(b.run(0, 1), mine)
+	bulk.Copy(b.run(0, 1), mine)
 	for d, me, size := 1, c.g.Me, c.g.Size(); d < size; d *= 2 {
 		n := min(d, size-d)
 		c.step(wrap(me+size-d, size), b.run(0, n), wrap(me+d, size), b.run(d, d+n))
@@ -77,7 +78,7 @@ func (g *Group) Alltoall(dst []byte, src Data) (err error) {
 		out, in = blocks{}, blocks{}
 	} else if &dst[0] == &src.Bytes[0] {
 		out = c.even(size, block)
-		elem.Copy(out.buf, src.Bytes)
+		bulk.Copy(out.buf, src.Bytes)
 	}
 	c.pairwise(func(rank int) []byte { return out.run(rank, rank+1) }, in)
 	return nil
@@ -116,7 +117,7 @@ func (c *turn) pairwise(out func(rank int) []byte, in blocks) {
 		c.step(to, out(to), from, in.run(from, from+1))
 	}
 	if c.err == nil {
-		elem.Copy(in.run(me, me+1), out(me))
+		bulk.Copy(in.run(me, me+1), out(me))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/rma"
 )
@@ -67,6 +68,6 @@ func (b blocks) parts(first int) [][]byte {
 
 // rotate copies src into dst from the offset at, and what is left of it to the start.
 func rotate(dst, src []byte, at int) {
-	elem.Copy(dst[at:len(src)], src)
-	elem.Copy(dst[:at], src[len(src)-at:])
+	bulk.Copy(dst[at:len(src)], src)
+	bulk.Copy(dst[:at], src[len(src)-at:])
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/rma"
@@ -74,7 +73,7 @@ func newRoster(n *node.Node, members []int32) *roster {
 	whole := len(members) == n.Size()
 	for rank, world := range members {
 		whole = whole && int(world) == rank
-		r.mixed = r.mixed || otherWordSize(n, int(world))
+		r.mixed = r.mixed || n.OtherWordSize(int(world))
 	}
 	if !whole {
 		r.ranks = make(map[int]int, len(members))
@@ -83,10 +82,6 @@ func newRoster(n *node.Node, members []int32) *roster {
 		}
 	}
 	return r
-}
-
-func otherWordSize(n *node.Node, world int) bool {
-	return (n.Arch(world)^n.Arch(n.Rank))&arch.Long64 != 0
 }
 
 // Size returns the number of members: 0 for a nil or zero group.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/request"
@@ -255,7 +256,7 @@ func (g *Group) onData(h *transport.Header, payload []byte) {
 		return
 	}
 	if !t.placing {
-		elem.Copy(t.buf[t.moved:], payload)
+		bulk.Copy(t.buf[t.moved:], payload)
 	}
 	t.placing = false
 	if t.moved += len(payload); t.moved == t.size {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/rma"
 )
@@ -51,7 +52,7 @@ func (g *Group) Reduce(dst []byte, src Data, combine elem.Kernel, root int) (err
 	if g.Me != root {
 		c.send(t.parent, sum)
 	} else if c.err == nil {
-		elem.Copy(dst, sum)
+		bulk.Copy(dst, sum)
 	}
 	return nil
 }
@@ -60,7 +61,7 @@ func (g *Group) Reduce(dst []byte, src Data, combine elem.Kernel, root int) (err
 func (c *turn) pair(src []byte) (own, spare []byte) {
 	n := len(src)
 	buf := c.scratch(2 * n)
-	elem.Copy(buf[:n], src)
+	bulk.Copy(buf[:n], src)
 	return buf[:n], buf[n:]
 }
 
@@ -93,7 +94,7 @@ func (g *Group) Allreduce(dst []byte, src Data, combine elem.Kernel) (err error)
 	case g.Me%2 == 1:
 		c.send(g.Me-1, sum)
 		if c.receive(g.Me-1, sum) {
-			elem.Copy(dst, sum)
+			bulk.Copy(dst, sum)
 		}
 		return nil
 	default:
@@ -117,7 +118,7 @@ func (g *Group) Allreduce(dst []byte, src Data, combine elem.Kernel) (err error)
 		c.send(g.Me+1, sum)
 	}
 	if c.err == nil {
-		elem.Copy(dst, sum)
+		bulk.Copy(dst, sum)
 	}
 	return nil
 }
@@ -147,7 +148,7 @@ func (c *turn) reduceByHalves(q cube, d int, sum, spare []byte, combine elem.Ker
 		combine(mine, in)
 	default:
 		combine(in, mine)
-		elem.Copy(mine, in)
+		bulk.Copy(mine, in)
 	}
 	if c.reduceByHalves(q, 2*d, mine, spare, combine); c.discord == 0 {
 		c.step(partner, mine, partner, theirs)
@@ -171,7 +172,7 @@ func (g *Group) Scan(dst []byte, src Data, combine elem.Kernel, exclusive bool) 
 	}
 	buf := c.scratch(3 * n)
 	through, before, in := buf[:n], buf[n:2*n], buf[2*n:]
-	elem.Copy(through, src.Bytes)
+	bulk.Copy(through, src.Bytes)
 	for d := 1; d < g.Size(); d *= 2 {
 		to, from := g.Me+d, max(g.Me-d, nobody)
 		if to >= g.Size() {
@@ -191,7 +192,7 @@ func (g *Group) Scan(dst []byte, src Data, combine elem.Kernel, exclusive bool) 
 		through = before
 	}
 	if c.err == nil && wanted {
-		elem.Copy(dst, through)
+		bulk.Copy(dst, through)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
+	"github.com/onesided/onesided/internal/bulk"
 	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/rma"
 )
@@ -68,7 +69,7 @@ func (g *Group) Gather(dst []byte, src Data, root int) (err error) {
 	if g.Me == root {
 		c.need("dst", dst, len(b.buf))
 	}
-	elem.Copy(b.run(0, 1), src.Bytes)
+	bulk.Copy(b.run(0, 1), src.Bytes)
 	if c.gather(t, b); g.Me == root && c.err == nil {
 		rotate(dst, b.buf, root*b.size)
 	}
@@ -89,7 +90,7 @@ func (g *Group) Scatter(dst Data, src []byte, root int) (err error) {
 		rotate(b.buf, src, len(src)-root*b.size)
 	}
 	if c.scatter(t, b); c.err == nil {
-		elem.Copy(dst.Bytes, b.run(0, 1))
+		bulk.Copy(dst.Bytes, b.run(0, 1))
 	}
 	return nil
 }
@@ -105,7 +106,7 @@ func (g *Group) Gatherv(src Data, root int) (parts [][]byte, err error) {
 	sizes[0] = uint64(len(src.Bytes))
 	c.gather(t, blocksOf(sizes))
 	b := c.uneven(sizes, src.Type)
-	elem.Copy(b.run(0, 1), src.Bytes)
+	bulk.Copy(b.run(0, 1), src.Bytes)
 	if c.gather(t, b); g.Me == root && c.err == nil {
 		return b.parts(root), nil
 	}
@@ -129,7 +130,7 @@ func (g *Group) Scatterv(typ *elem.Type, parts [][]byte, root int) (mine []byte,
 	c.scatter(t, blocksOf(sizes))
 	b := c.uneven(sizes, typ)
 	for i := range parts {
-		elem.Copy(b.run(i, i+1), parts[t.child(i)])
+		bulk.Copy(b.run(i, i+1), parts[t.child(i)])
 	}
 	if c.scatter(t, b); c.err != nil {
 		return nil, nil

@@ -57,7 +57,7 @@ func (g *Group) checkEnvelope(typ *elem.Type, peer, tag int, wild bool) error {
 }
 
 func (g *Group) checkPortable(typ *elem.Type, peer int) error {
-	if g.mixed && otherWordSize(g.Node, g.World(peer)) {
+	if g.mixed && g.Node.OtherWordSize(g.World(peer)) {
 		return typ.CheckPortable()
 	}
 	return nil

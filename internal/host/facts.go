@@ -3,11 +3,8 @@ package host
 import (
 	"crypto/sha256"
 	"fmt"
-	"math/bits"
 	"os"
 	"runtime"
-
-	"golang.org/x/sys/unix"
 )
 
 // Atomics64 reports whether Go's 64-bit atomics are atomic between processes. On 32-bit mips, and
@@ -34,43 +31,4 @@ func Identify() (id Identity, err error) {
 	}
 	sum := sha256.Sum256(text)
 	return Identity(sum[:]), nil
-}
-
-// Cores is a set of processors, one bit each.
-type Cores []byte
-
-// Allowed returns the processors that this process may run on.
-func Allowed() (Cores, error) {
-	var set unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &set); err != nil {
-		return nil, os.NewSyscallError("sched_getaffinity", err)
-	}
-	var cores Cores
-	for cpu, left := 0, set.Count(); left > 0; cpu++ {
-		if cpu%8 == 0 {
-			cores = append(cores, 0)
-		}
-		if set.IsSet(cpu) {
-			cores[cpu/8] |= 1 << (cpu % 8)
-			left--
-		}
-	}
-	return cores, nil
-}
-
-// Shared returns how many processors are in both sets.
-func (c Cores) Shared(other Cores) (n int) {
-	for i := range min(len(c), len(other)) {
-		n += bits.OnesCount8(c[i] & other[i])
-	}
-	return n
-}
-
-// Union adds the processors of other to c, and returns the result, as append does.
-func (c Cores) Union(other Cores) Cores {
-	c = append(c, make(Cores, max(len(other)-len(c), 0))...)
-	for i, b := range other {
-		c[i] |= b
-	}
-	return c
 }

@@ -12,14 +12,14 @@ import (
 func Move() {
 	runtime.LockOSThread() // so that the runtime starts no thread with the narrow affinity, either
 	defer runtime.UnlockOSThread()
-	var allowed unix.CPUSet
+	allowed, err := affinity()
 	var core uint32
 	_, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0)
-	if errno != 0 || unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
+	if errno != 0 || err != nil || allowed.Count() < 2 {
 		return
 	}
-	others := allowed
-	if others.Clear(int(core)); unix.SchedSetaffinity(0, &others) == nil {
-		_ = unix.SchedSetaffinity(0, &allowed) // a superset of what was just accepted
+	if allowed.Clear(int(core)); unix.SchedSetaffinityDynamic(0, allowed) == nil {
+		allowed.Set(int(core))
+		_ = unix.SchedSetaffinityDynamic(0, allowed) // a superset of what was just accepted
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/onesided/onesided/ib"
 	"github.com/onesided/onesided/internal/tcp"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
 )
 
 // The fields of the record that ranks publish if some pair of them cannot share memory. The cards
@@ -34,11 +35,13 @@ func (n *Node) openNetwork(wires transport.Config) ([][][]byte, error) {
 			links[offerIB], mine[offerIB] = &link{t, IB}, t.Card()
 		case forced == IB:
 			status = fmt.Errorf("RMA_TRANSPORT=ib: %w", err)
+		case errors.Is(err, rma.ErrArg):
+			status = err
 		case !errors.Is(err, ib.ErrNoDevice):
 			warned, mine[offerWarning] = err, []byte{1}
 		}
 	}
-	if forced != IB {
+	if forced != IB && status == nil {
 		var t transport.Transport
 		if t, status = tcp.Open(wires); status == nil {
 			links[offerTCP], mine[offerTCP] = &link{t, TCP}, t.Card()

@@ -89,6 +89,9 @@ func (n *Node) MaxPayload(rank int) int { return n.peers[rank].link.MaxPayload()
 // Swapped reports whether a rank's data is in the other byte order.
 func (n *Node) Swapped(rank int) bool { return n.peers[rank].swapped }
 
+// OtherWordSize reports whether a rank's int and pointers differ in size from this one's.
+func (n *Node) OtherWordSize(rank int) bool { return (n.Arch(rank)^n.Arch(n.Rank))&arch.Long64 != 0 }
+
 // Direct reports whether this rank may load, store and update another's memory as its own.
 func (n *Node) Direct(rank int) bool {
 	return rank == n.Rank || host.Atomics64 && n.Link(rank) == Shm && n.Arch(rank) == n.Arch(n.Rank)

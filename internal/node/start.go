@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/onesided/onesided/arch"
+	"github.com/onesided/onesided/internal/auth"
 	"github.com/onesided/onesided/internal/boot"
 	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/internal/heap"
@@ -41,6 +42,7 @@ const (
 	helloArch
 	helloCores
 	helloForced
+	helloWire // what both ends of a connection must agree on
 	helloCard
 )
 
@@ -129,6 +131,7 @@ func (n *Node) introduce(town *shm.Town, wires transport.Config) (record, error)
 	hello := record{
 		helloHost: id[:], helloKernel: kernel[:], helloArch: wire[:], helloCores: cores,
 		helloForced: []byte(n.Settings.Transport), helloCard: nil,
+		helloWire: fmt.Appendf(nil, "protocol version %d and RMA_TLS=%t", auth.Version, n.Settings.TLS),
 	}
 	var err error
 	if n.shm, err = open(wires); err == nil {
@@ -139,6 +142,9 @@ func (n *Node) introduce(town *shm.Town, wires transport.Config) (record, error)
 
 // exchange returns every rank's record, or else the status of the first rank that has one.
 func (n *Node) exchange(mine record, status error) ([]record, error) {
+	if status != nil && !slices.ContainsFunc(causes[:], func(cause error) bool { return errors.Is(status, cause) }) {
+		status = fmt.Errorf("%w: %w", rma.ErrUnsupported, status) // the host has refused something
+	}
 	parts, err := n.job.Allgather(append(slices.Clip(mine), EncodeError(status)).encode())
 	if err != nil {
 		return nil, cmp.Or(status, err)
@@ -172,6 +178,9 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 		word, err := arch.Parse(wire)
 		if err != nil {
 			return blame(rank, fmt.Errorf("%w: %w", rma.ErrMismatch, err))
+		}
+		if first := all[0][helloWire]; !bytes.Equal(other[helloWire], first) {
+			return blame(rank, fmt.Errorf("%w: it has %s, and rank 0 has %s", rma.ErrMismatch, other[helloWire], first))
 		}
 		wires.Arch[rank], n.peers[rank].arch = word, word
 		wires.OneHost = wires.OneHost && bytes.Equal(other[helloHost], mine[helloHost])

@@ -15,7 +15,10 @@ import (
 
 func hello(kernel, host string, cores byte, word arch.Descriptor, forced string) record {
 	wire := word.Wire()
-	return record{helloHost: []byte(host), helloKernel: []byte(kernel), helloArch: wire[:], helloCores: {cores}, helloForced: []byte(forced)}
+	return record{
+		helloHost: []byte(host), helloKernel: []byte(kernel), helloArch: wire[:], helloCores: {cores},
+		helloForced: []byte(forced), helloWire: nil,
+	}
 }
 
 func meetAll(all ...record) (*Node, transport.Config, error) {
@@ -57,6 +60,7 @@ func TestRanksThatDiffer(t *testing.T) {
 	}{
 		{hello("k", "a", 1, word, TCP), rma.ErrMismatch},
 		{hello("k", "a", 1, 0, ""), rma.ErrMismatch},
+		{append(hello("k", "a", 1, word, "")[:helloWire], []byte("RMA_TLS=true")), rma.ErrMismatch},
 		{hello("k", "b", 1, word, ""), rma.ErrUnsupported},
 	} {
 		_, _, err := meetAll(hello("k", "a", 1, word, Shm), c.other)

@@ -6,8 +6,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"unsafe"
 
+	"github.com/onesided/onesided/internal/elem"
 	"github.com/onesided/onesided/internal/heap"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/rma"
@@ -75,7 +75,7 @@ func Expose(n *node.Node, mem []byte) Segment {
 func Of(mem []byte, p heap.Place) Segment {
 	return Segment{Mem: mem, Card: Card{
 		Size: uint64(len(mem)), Key: p.Key, Mapping: uint64(p.Size), Offset: uint64(p.Offset),
-		Address: uint8(uintptr(unsafe.Pointer(unsafe.SliceData(mem)))),
+		Address: uint8(elem.Address(mem)),
 	}}
 }
 

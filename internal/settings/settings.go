@@ -26,8 +26,8 @@ type Settings struct {
 }
 
 // Read returns the settings of this process. An empty variable counts as unset. Spaces around a
-// value do not matter, nor does letter case outside the names of interfaces and folders.
-// The error wraps [rma.ErrArg] and names every bad variable.
+// value do not matter, nor does letter case outside the name of a folder.
+// The error wraps [rma.ErrArg] and names every bad variable, each of which counts as unset.
 func Read() (Settings, error) {
 	s := Settings{Timeout: DefaultTimeout, Trace: strings.TrimSpace(os.Getenv("RMA_TRACE"))}
 	const onOff = "1 or 0 (also true, false, yes, no, on, off)"
@@ -38,10 +38,7 @@ func Read() (Settings, error) {
 		read(&s.TLS, "RMA_TLS", onOff, parseSwitch),
 		read(&s.Stats, "RMA_STATS", onOff, parseSwitch),
 	)
-	if err != nil {
-		return Settings{}, err
-	}
-	return s, nil
+	return s, err
 }
 
 // Bad returns the error for a variable whose value is not one that it accepts.

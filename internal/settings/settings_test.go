@@ -55,3 +55,9 @@ func TestAllBadValuesAreNamedAtOnce(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestABadValueSpoilsNoOther(t *testing.T) {
+	if s, err := readWith(t, map[string]string{"TLS": "1", "TIMEOUT": "x"}); err == nil || !s.TLS || s.Timeout != DefaultTimeout {
+		t.Errorf("got %+v, %v", s, err)
+	}
+}

@@ -97,23 +97,10 @@ func (n *processes) accept() {
 		}
 		if err != nil { // out of descriptors, for now
 			time.Sleep(10 * time.Millisecond)
-		} else if pid := peerPID(conn); !n.pids[pid] || !n.t.goWork(func() { n.welcome(conn, pid) }) {
+		} else if pid, err := host.PeerPID(conn); err != nil || !n.pids[pid] || !n.t.goWork(func() { n.welcome(conn, pid) }) {
 			conn.Close()
 		}
 	}
-}
-
-// peerPID returns the process at the other end, or 0 if it is another user's.
-func peerPID(conn *net.UnixConn) (pid int) {
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			cred, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-			if err == nil && int(cred.Uid) == os.Geteuid() {
-				pid = int(cred.Pid)
-			}
-		})
-	}
-	return pid
 }
 
 // dial returns nil if the peer no longer listens. No other error is a sign of death.
@@ -124,7 +111,7 @@ func (n *processes) dial(p *peer) *net.UnixConn {
 			break
 		}
 		if err == nil {
-			if peerPID(conn) == c.pid() {
+			if pid, err := host.PeerPID(conn); err == nil && pid == c.pid() {
 				return conn
 			}
 			conn.Close() // a stranger has taken the name

@@ -23,7 +23,7 @@ type endpoint struct {
 	counts    counts
 	lastRoute atomic.Int32 // the index, in its card, of the address that last reached a peer
 
-	mu         sync.Mutex // orders spawn against Start and Close
+	mu         sync.Mutex // orders new goroutines against Start and Close
 	started    bool
 	closed     atomic.Bool
 	closeOnce  sync.Once

@@ -25,8 +25,6 @@ type RDMA interface {
 	// Remote returns the memory that a peer, or this rank itself, registered as key. It makes no
 	// connection.
 	Remote(peer int, key []byte) (Remote, error)
-	// AtomicWithCPU reports whether this device's atomics are also atomic against its host's CPUs.
-	AtomicWithCPU() bool
 }
 
 // Remote is a peer's registered memory. The caller checks ranges. Operations are ordered neither

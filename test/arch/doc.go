@@ -3,5 +3,5 @@
 //
 //	go test -tags qemu [-short] ./test/arch
 //
-// It needs an amd64 machine that runs 386 programs, and Debian's qemu-user-static.
+// It needs an amd64 machine that runs 386 programs, and Debian's qemu-user-static and clang.
 package arch

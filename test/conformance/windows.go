@@ -58,7 +58,9 @@ func sharedMemory(r *rig) {
 	}
 	direct(r, allocated).free()
 	shared.within(r, func(host *rig, f flavor) {
-		direct(host, f, window.SharedNoncontig()).free()
+		apart := direct(host, f, window.SharedNoncontig())
+		equal(reflect.ValueOf(apart.mem).Pointer()%4096, 0, "a part's offset in its page")
+		apart.free()
 		w := direct(host, f)
 		if whole, err := w.SharedAll(); host.mixed(arch.BigEndian) {
 			calls{"SharedAll across byte orders": err}.refused(rma.ErrType)

@@ -3,8 +3,9 @@
  * Each step is one access to the lock's memory. docs/mutex.md maps the steps to the code, and
  * tools/check-model runs the checks. These switches are 0 or 1:
  *
- *   DEATH    any one rank dies, at any step
+ *   DEATH    any one rank dies, at any step; with TWIN, rank 0
  *   QUANTUM  rank 1 reserves and parks the lock
+ *   TWIN     process 2 is a second goroutine of rank 1, which seizes the lock but never waits
  *   EPOCH    an epoch lock: a dead holder is skipped, and readers may barge
  *   WRAP     a knock may wrap the count
  *   BYPASS   count how often a waiter is passed; not with WRAP, which lifts that bound
@@ -38,8 +39,11 @@ mtype = {
 #define then   thens[me]
 #define retry  retries[me]
 
+#define IS_TWIN (TWIN && me == 2)
+#define rank    (IS_TWIN -> 1 : me)
+
 #define AT(step)  (pc[me] == step)
-#define WRITER    (AT(Idle) && (WRITERS & (1 << me)))
+#define WRITER    (AT(Idle) && (WRITERS & (1 << me)) && !IS_TWIN)
 #define READER    (AT(Idle) && (READERS & (1 << me)))
 #define CURRENT   (look[me] == word)
 #define REFUSED   ((word & DIRTY) && (mode != REPAIR || STATE(word) == ORPHANED))
@@ -85,7 +89,7 @@ inline grant() {
 	fi
 }
 
-inline take() { word = (word & KNOCKED) | HELD | me; countTurn(me) }
+inline take() { word = (word & KNOCKED) | HELD | rank; countTurn(rank) }
 
 inline keep(r) {
 	countReaders(r, Keep, Inside);
@@ -139,6 +143,9 @@ proctype process(byte me) {
 		:: BUG == TAKE_BY_STORE -> pc[me] = Take
 		:: else -> take(); keep((BUG == SKIP_READERS -> N : 0))
 		fi }
+	/* The twin's look at the byte may come before the other goroutine sets it, but then so must its knock. */
+	:: d_step { IS_TWIN && AT(Idle) && (IDLE(word) || OFFERED_TO(word, 1) && (flags[1] == RESERVED || pc[1] == Knock)) ->
+		take(); keep(0) }
 	:: d_step { READER && ADMITS_READERS(word) -> mode = READ; call(Enter, Idle) }
 	:: d_step { AT(Idle) && me < N -> then = Idle; help() }
 	:: d_step { AT(Idle) && (flags[1] & RESERVED) -> flags[1] = flags[1] & ~RESERVED; call(Help, Idle) } /* Expire */
@@ -224,8 +231,8 @@ proctype process(byte me) {
 		:: damaged = false; then = Idle; beginPass(Release)
 		:: !(word & (KNOCKED | DIRTY)) -> word = OWNER(word); go(Idle)                     /* Drop */
 		:: word & DIRTY -> next((word & KNOCKED) | ORPHANED | DIRTY | (died - 1)); go(Alarm) /* Abandon */
-		:: QUANTUM && me == 1 && !(word & DIRTY) ->                                        /* Reserve */
-			flags[me] = flags[me] | RESERVED;
+		:: QUANTUM && rank == 1 && !(word & DIRTY) ->                                      /* Reserve */
+			flags[1] = flags[1] | RESERVED;
 			if
 			:: go(Park)
 			:: call(Release, Idle)
@@ -252,11 +259,11 @@ proctype process(byte me) {
 		:: look[me] == STALE -> go(Help)
 		:: else -> beginScan(at, Help)
 		fi }
-	:: d_step { AT(Park) -> next((word & KNOCKED) | OFFERED | me); passed = passed & ~(1 << me); go(ParkCheck) }
-	:: d_step { AT(ParkCheck) -> call(((flags[me] & RESERVED) -> Idle : Help), Idle) }
+	:: d_step { AT(Park) -> next((word & KNOCKED) | OFFERED | 1); passed = passed & ~(1 << 1); go(ParkCheck) }
+	:: d_step { AT(ParkCheck) -> call((flags[1] == RESERVED -> Idle : Help), Idle) }
 
 	/* Death. The process goes on as the home's agent, which evicts the rank. */
-	:: d_step { DEATH && !died && me < N ->
+	:: d_step { DEATH && !died && me < (TWIN -> 1 : N) ->
 		died = me + 1;
 		if
 		:: (AT(Inside) || AT(Withdraw)) && mode != READ -> writers--; damaged = !EPOCH

@@ -61,10 +61,11 @@ func (w *worker) run(ctx context.Context) error {
 	if w.value[0] >= finished {
 		return nil
 	}
+	asked := w.now()
 	if err := w.targets[0].lock.Lock(ctx); err != nil {
 		return err
 	}
-	w.mark = finished
+	w.mark, w.worst = finished, max(w.worst, w.now()-asked)
 	return w.completeUntimed()
 }
 
