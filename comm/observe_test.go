@@ -185,6 +185,8 @@ func TestQuitTellsWhatARankWaitsFor(t *testing.T) {
 		check(cmd.Process.Signal(syscall.SIGQUIT))
 		matches(t, must(errs.ReadString('\n')), `rank 0: waits for a message \(world rank 0\), since .*s`)
 		equal(t, must(errs.ReadString('\n')), "rank 0: waits for requests: 1\n")
+		equal(t, must(errs.ReadString('\n')), "rank 0: has an unmatched receive from world rank 0, with tag 0\n")
+		equal(t, must(errs.ReadString('\n')), "rank 0: has an unmatched receive from world rank 0, with tag 1\n")
 	}
 	if !slices.ContainsFunc(readTimeline(t, dir), func(e traceEvent) bool { return e.Name == "comm.Irecv" }) {
 		t.Error("the timeline lacks the calls before the signal")

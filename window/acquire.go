@@ -2,7 +2,6 @@ package window
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/onesided/onesided/internal/lock"
@@ -86,7 +85,7 @@ func (home *waker) Wake(rank int, proxied bool) {
 
 func (home *waker) Detail(uint64) string {
 	if m := home.mapping.Load(); m != nil {
-		return fmt.Sprintf("that of rank %d, %s", home.rank, m.cell.String())
+		return "it is " + m.cell.String()
 	}
 	return errFreed.Error()
 }

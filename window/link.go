@@ -39,7 +39,8 @@ type link struct {
 	watched   uint64 // pushes, when the backstop was set
 
 	asked, answered atomic.Uint64
-	moved, flushed  atomic.Uint64 // count the transfers by RDMA
+	moved, flushed  atomic.Uint64               // count the transfers by RDMA
+	holder          atomic.Pointer[chan string] // where the answer to kindWho goes
 	replies
 }
 
@@ -104,7 +105,9 @@ func (l *link) await(number uint64) error {
 	if l.answered.Load() >= number {
 		return nil
 	}
-	w := l.c.n.Wait(l.c.event(eventReply, l.rank), l.c.purpose("a window's lock or reply", l.rank))
+	purpose := l.c.purpose("a window's lock or reply", l.rank)
+	purpose.Detail = (*asker)(l)
+	w := l.c.n.Wait(l.c.event(eventReply, l.rank), purpose)
 	defer w.End()
 	for l.answered.Load() < number {
 		if err := l.broken.Load(); err != nil {

@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/onesided/onesided/comm"
@@ -94,4 +95,23 @@ func TestADeadRankLeavesItsLocksAndFailsOnlyWhatNeedsIt(t *testing.T) {
 			t.Errorf("%s: %v", transport, err)
 		}
 	}
+}
+
+func TestAWaiterNamesTheHolder(t *testing.T) {
+	onEachTransport(t, 3, func(t *testing.T, world *comm.Comm) {
+		w := got(Allocate[int32](world, 1))
+		switch world.Rank() {
+		case 0:
+			must(errors.Join(world.Barrier(), world.Barrier()))
+		case 1:
+			must(errors.Join(w.Lock(0), w.Flush(0), world.Barrier(), world.Barrier(), w.Unlock(0)))
+		case 2:
+			must(world.Barrier())
+			done := make(chan error)
+			go func() { done <- errors.Join(w.Lock(0), w.Flush(0), w.Unlock(0)) }()
+			until(func() bool { return strings.Contains(strings.Join(w.v.c.n.Waits(), ""), "is held by rank 1") })
+			must(errors.Join(world.Barrier(), <-done))
+		}
+		must(w.Free())
+	})
 }

@@ -36,6 +36,10 @@ func (s *service) Deliver(from int, h transport.Header, payload []byte) {
 		c.n.Wake(c.event(eventLock, int(h.X)))
 	case h.Kind == kindNudge && isRank:
 		c.server.desk.Nudge(int(h.X))
+	case h.Kind == kindWho:
+		c.server.tellHolder(from)
+	case h.Kind == kindHolder && l != nil:
+		l.onHolder(payload)
 	default:
 		err = errMalformed
 	}

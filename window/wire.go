@@ -22,6 +22,8 @@ const (
 	kindCounted                                 // a count has risen
 	kindWake                                    // to a waiter for a lock; X: its home
 	kindNudge                                   // to a lock's home; X: the waiter that it stands in for
+	kindWho                                     // to a lock's home, for a report of waits
+	kindHolder                                  // its answer; the text follows
 )
 
 // The flags of a message. Those of a batch act in this order, with the records after the second.

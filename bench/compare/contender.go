@@ -151,7 +151,10 @@ func find(lines []result.Line, name string) int {
 func (t tools) runGo(ctx context.Context, j job, names []string, program string, args ...string) ([]result.Line, error) {
 	limit := 3 * t.limit(j, names)
 	wrapper := []string{t.script("isolate"), "timeout", "-k", "2", fmt.Sprint(limit.Seconds()), filepath.Join(t.bin, program)}
-	return benchmark(exec.CommandContext(ctx, "bash", slices.Concat(wrapper, args)...), new(transcript), limit)
+	cmd := exec.CommandContext(ctx, "bash", slices.Concat(wrapper, args)...)
+	// The peers run with no counters and no encryption.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RMA_") })
+	return benchmark(cmd, new(transcript), limit)
 }
 
 // limit is when a job is given up.

@@ -31,7 +31,11 @@ func (c *comparison) save(dir, report string) error {
 		"bandwidth.png": c.bySize(chart.Axis{Title: "bytes/s", Format: result.Count}, bandwidth),
 		"mutex.png":     c.byRanks(),
 	} {
-		if err := chart.Save(filepath.Join(dir, name), panels...); err != nil && !errors.Is(err, chart.ErrEmpty) {
+		err := chart.Save(filepath.Join(dir, name), panels...)
+		if errors.Is(err, chart.ErrEmpty) { // an older plot would contradict the table
+			err = os.Remove(filepath.Join(dir, name))
+		}
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -15,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/onesided/onesided/bench/internal/chart"
 	"github.com/onesided/onesided/bench/internal/harness"
 )
 
@@ -80,8 +82,13 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if o.list {
 		return list(stdout, rows)
 	}
+	for i := range rows {
+		if rows[i].ours.program == "busy" { // a peer takes as long as its target computes
+			rows[i].target *= min((10 * o.batch).Seconds(), 1)
+		}
+	}
 	if o.out != "" {
-		if err := os.MkdirAll(o.out, 0o777); err != nil {
+		if err := cmp.Or(os.MkdirAll(o.out, 0o777), chart.Writable(o.out)); err != nil {
 			return err
 		}
 	}
@@ -94,17 +101,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := c.measure(ctx, o.runs, !o.all, stderr); err != nil {
-		return err
-	}
-	return o.report(c, stdout, stderr)
+	interrupted := c.measure(ctx, o.runs, !o.all, stderr)
+	return cmp.Or(interrupted, o.report(c, stdout, stderr))
 }
 
 func list(out io.Writer, rows []row) error {
 	var text strings.Builder
 	for _, r := range rows {
 		if r.target > 0 {
-			fmt.Fprintf(&text, "%-32s %v\n", r.id, r.target)
+			fmt.Fprintf(&text, "%-32s target %v\n", r.id, r.target)
 		} else {
 			fmt.Fprintln(&text, r.id)
 		}
@@ -125,7 +130,9 @@ func (o *options) prepare(ctx context.Context, t tools, rows []row, progress io.
 	if peers, err = choose(peers, o.peers); err != nil {
 		return nil, err
 	}
-	if c = newComparison(rows, t.ours(), peers); len(c.peers) == 0 {
+	if c = newComparison(rows, t.ours(), peers); len(c.peers) == 0 && len(o.peers) > 0 {
+		return nil, harness.Usagef("none of -peers runs these rows")
+	} else if len(c.peers) == 0 {
 		return nil, errors.New("there is no peer for these rows: " + installAdvice)
 	}
 	if !slices.ContainsFunc(c.peers, func(p *contender) bool { return p.library != etcd }) && !o.picked {

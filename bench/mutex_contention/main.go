@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -51,8 +52,8 @@ func parse(args []string, help io.Writer) (*options, error) {
 	harness.Var(fs, &o.Duration, "duration", "1.5s", harness.Duration(time.Millisecond), "`time` for each row")
 	harness.Var(fs, &o.policies, "policy", "default,quantum", harness.List(harness.OneOf("default", "quantum")), "`policies` to try")
 	harness.Var(fs, &o.quantum, "quantum", "1ms", harness.Duration(time.Microsecond), "`time` for which the quantum policy lets a rank retake the mutex")
-	harness.Var(fs, &o.format, "format", "table", harness.OneOf("table", "bench", "csv", "json"), "output `format`: table, bench (Go benchmark lines), csv or json")
-	harness.Var(fs, &o.plot, "plot", "", chart.Path, "also draw throughput and p99 wait in this .png, .svg or .pdf `file`")
+	harness.Var(fs, &o.format, "format", "table", harness.OneOf("table", "bench", "csv", "json"), "output `format`: table, bench (Go benchmark lines), csv, or json (times in nanoseconds)")
+	harness.Var(fs, &o.plot, "plot", "", chart.Path, "also draw throughput, waits and share in this .png, .svg or .pdf `file`")
 	fs.StringVar(&o.profile, "cpuprofile", "", "write each rank's CPU profile of the last job to `prefix`.RANK.prof")
 	fs.BoolVar(&o.quiet, "quiet", false, "show no progress")
 	o.Flags(fs)
@@ -86,10 +87,17 @@ func (o *options) sweep(stdout, progress io.Writer, measure func(ranks int, poli
 			fmt.Fprintf(progress, "[%d/%d] ranks=%d policy=%s, for %v\n", len(rows)+1, len(o.policies)*len(o.ranks), ranks, policy, o.Duration)
 			r, err := measure(ranks, policy)
 			if err != nil {
-				return err
+				return errors.Join(err, o.report(stdout, rows))
 			}
 			rows = append(rows, r)
 		}
+	}
+	return o.report(stdout, rows)
+}
+
+func (o *options) report(stdout io.Writer, rows []row) error {
+	if len(rows) == 0 {
+		return nil
 	}
 	if err := formats[o.format](stdout, rows); err != nil || o.plot == "" {
 		return err

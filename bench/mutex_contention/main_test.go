@@ -32,6 +32,7 @@ func TestBadFlags(t *testing.T) {
 		"-transport udp":      "shm, tcp, ib",
 		"-plot a.txt":         ".png, .svg or .pdf",
 		"-plot no/such/a.png": "no folder no/such",
+		"-plot /proc/a.png":   "cannot write to /proc",
 		"-speed 3":            "-speed",
 		"-ranks 2 4":          `argument "4"`,
 	})

@@ -111,7 +111,11 @@ func writeCSV(out io.Writer, rows []row) error {
 // writeJSON writes one object a line, with times in nanoseconds.
 func writeJSON(out io.Writer, rows []row) error {
 	for _, r := range rows {
-		if err := json.NewEncoder(out).Encode(r); err != nil {
+		if err := json.NewEncoder(out).Encode(struct {
+			Policy string
+			row
+			LocksPerSecond, Share float64
+		}{r.policy(), r, r.Rate(), r.Share()}); err != nil {
 			return err
 		}
 	}
@@ -120,9 +124,13 @@ func writeJSON(out io.Writer, rows []row) error {
 
 func plot(path string, rows []row) error {
 	throughput, wait := chart.MutexPanels()
+	worst := &chart.Panel{Title: "Worst wait (lower is better)", X: wait.X, Y: wait.Y}
+	share := &chart.Panel{Title: "Share of the least-served rank (1 is fair)", X: wait.X, Y: chart.Axis{Title: "share", Format: result.Number}}
 	for _, r := range rows {
+		worst.Add(r.policy(), float64(len(r.Locks)), float64(r.Worst))
+		share.Add(r.policy(), float64(len(r.Locks)), r.Share())
 		throughput.Add(r.policy(), float64(len(r.Locks)), r.Rate())
 		wait.Add(r.policy(), float64(len(r.Locks)), float64(r.P99))
 	}
-	return chart.Save(path, throughput, wait)
+	return chart.Save(path, throughput, wait, share, worst)
 }

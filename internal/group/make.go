@@ -44,8 +44,8 @@ func Start(cfg node.Config) (*Group, error) {
 	}
 	if cfg.Town == nil {
 		o.stopQuit = observe.OnQuit(os.Stderr, n.Rank, func() []string {
-			o.recorder.Flush()
-			return n.Waits()
+			o.recorder.Flush(o.counters())
+			return o.report()
 		})
 	}
 	return o.world, nil

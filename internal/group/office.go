@@ -111,9 +111,13 @@ func (g *Group) Finish() (err error) {
 		if o.stopQuit != nil {
 			o.stopQuit()
 		}
-		err = o.recorder.Close(append(g.Node.Counters(),
-			transport.Counter{Name: "message credit stalls", Value: o.stalls.Load()},
-			transport.Counter{Name: "window credit stalls", Value: o.serviceStalls.Load()}))
+		err = o.recorder.Close(o.counters())
 	})
 	return err
+}
+
+func (o *office) counters() []transport.Counter {
+	return append(o.node.Counters(),
+		transport.Counter{Name: "message credit stalls", Value: o.stalls.Load()},
+		transport.Counter{Name: "window credit stalls", Value: o.serviceStalls.Load()})
 }

@@ -94,6 +94,9 @@ func (n *Node) watchNext() {
 
 func (n *Node) lost(rank int, cause error) {
 	err := fmt.Errorf("%w: %w", rma.ErrRankFailed, cause)
+	if errors.Is(cause, transport.ErrLeft) { // this rank is closing too, and which ends a call first is chance
+		err = fmt.Errorf("%w: %w", rma.ErrClosed, err)
+	}
 	n.peers[rank].losing.Store(true)
 	for _, o := range n.objects.all() {
 		o.Losing(rank)

@@ -43,6 +43,7 @@ type Recorder struct {
 	mu    sync.Mutex
 	stats stats
 	trace *trace
+	due   bool // a timer will flush the trace
 }
 
 // New returns a recorder, or nil if there is nothing to record.
@@ -77,18 +78,30 @@ func (r *Recorder) Record(e Event, start time.Duration) {
 		r.stats.add(&e)
 	}
 	if r.trace != nil {
-		r.trace.add(&e)
+		if r.trace.add(&e); !r.due { // the rank may hang in its next call, and then be killed
+			r.due = true
+			time.AfterFunc(batchAge, r.flushTrace)
+		}
 	}
 }
 
-// Flush writes the calls that the timeline still lacks. r may be nil.
-func (r *Recorder) Flush() {
+// Flush prints the counts so far, and writes the calls that the timeline still lacks. r may be nil.
+func (r *Recorder) Flush(counters []transport.Counter) {
 	if r == nil {
 		return
 	}
+	r.flushTrace()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.trace != nil {
+	if r.stats != nil {
+		r.stats.print(r.cfg.Stats, r.cfg.Rank, counters)
+	}
+}
+
+func (r *Recorder) flushTrace() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.due = false; r.trace != nil {
 		r.trace.flush()
 	}
 }

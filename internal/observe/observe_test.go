@@ -16,7 +16,7 @@ import (
 
 func TestNothingToRecord(t *testing.T) {
 	r, err := New(Config{Rank: 3})
-	if r.Flush(); r != nil || err != nil || r.Close(nil) != nil {
+	if r.Flush(nil); r != nil || err != nil || r.Close(nil) != nil {
 		t.Errorf("got %v, %v", r, err)
 	}
 }
@@ -142,5 +142,20 @@ func TestFailedWriteIsReported(t *testing.T) {
 	r.Record(Event{Op: "call"}, Now())
 	if err := r.Close(nil); err == nil || !strings.Contains(err.Error(), "RMA_TRACE") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheLastCallBeforeAHangIsWritten(t *testing.T) {
+	dir := t.TempDir()
+	r := tracer(t, dir, 0)
+	defer r.Close(nil)
+	r.Record(Event{Op: "last call"}, Now())
+	for written := false; !written; time.Sleep(time.Millisecond) {
+		r.mu.Lock()
+		written = len(r.trace.batch) == 0
+		r.mu.Unlock()
+	}
+	if events := timeline(t, dir); events[len(events)-1].Name != "last call" {
+		t.Errorf("%+v", events)
 	}
 }

@@ -28,20 +28,19 @@ const (
 	headStart  = time.Hour // of the origin, for the hosts whose clocks are behind
 	traceEnd   = "\n]\n"
 	batchSize  = 256 << 10
-	batchAge   = time.Second
+	batchAge   = 250 * time.Millisecond
 	// MaxEvents is the most calls of one rank that a timeline holds.
 	MaxEvents = 1_000_000
 )
 
 type trace struct {
-	file    *os.File
-	rank    int
-	origin  int64  // in nanoseconds since 1970; 0 until the first write
-	batch   []byte // events, each after a comma
-	written time.Time
-	events  int
-	lanes   []time.Time // when the last call in each ended; calls that overlap get different ones
-	err     error
+	file   *os.File
+	rank   int
+	origin int64  // in nanoseconds since 1970; 0 until the first write
+	batch  []byte // events, each after a comma
+	events int
+	lanes  []time.Time // when the last call in each ended; calls that overlap get different ones
+	err    error
 }
 
 func openTrace(dir, job string, rank int) (*trace, error) {
@@ -86,7 +85,7 @@ func (t *trace) add(e *Event) {
 		text, _ := json.Marshal(e.Err.Error()) // a string always has a JSON form
 		b = append(append(b, `,"error":`...), text...)
 	}
-	if t.batch = append(b, "}}"...); len(t.batch) >= batchSize || end.Sub(t.written) > batchAge {
+	if t.batch = append(b, "}}"...); len(t.batch) >= batchSize {
 		t.flush()
 	}
 }
@@ -102,7 +101,7 @@ func (t *trace) flush() {
 	if len(t.batch) > 0 && t.err == nil {
 		t.err = t.write()
 	}
-	t.batch, t.written = t.batch[:0], time.Now()
+	t.batch = t.batch[:0]
 }
 
 func (t *trace) write() error {

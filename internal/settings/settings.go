@@ -29,7 +29,7 @@ type Settings struct {
 // value do not matter, nor does letter case outside the name of a folder.
 // The error wraps [rma.ErrArg] and names every bad variable, each of which counts as unset.
 func Read() (Settings, error) {
-	s := Settings{Timeout: DefaultTimeout, Trace: strings.TrimSpace(os.Getenv("RMA_TRACE"))}
+	s := Settings{Timeout: DefaultTimeout}
 	const onOff = "1 or 0 (also true, false, yes, no, on, off)"
 	err := errors.Join(
 		read(&s.Transport, "RMA_TRANSPORT", "shm, tcp or ib", parseTransport),
@@ -37,6 +37,7 @@ func Read() (Settings, error) {
 		read(&s.Timeout, "RMA_TIMEOUT", "a duration such as 90s or 5m, or 0 for no limit", parseTimeout),
 		read(&s.TLS, "RMA_TLS", onOff, parseSwitch),
 		read(&s.Stats, "RMA_STATS", onOff, parseSwitch),
+		read(&s.Trace, "RMA_TRACE", "a folder, such as ./traces, or 0", parseFolder),
 	)
 	return s, err
 }
@@ -76,6 +77,14 @@ func parseIface(text string) (string, bool) {
 func parseTimeout(text string) (time.Duration, bool) {
 	d, err := time.ParseDuration(strings.ToLower(text))
 	return d, err == nil && d >= 0
+}
+
+// parseFolder takes no word of a switch for a folder's name.
+func parseFolder(text string) (string, bool) {
+	if on, isSwitch := parseSwitch(text); isSwitch {
+		return "", !on
+	}
+	return text, true
 }
 
 func parseSwitch(text string) (on, ok bool) {

@@ -61,3 +61,12 @@ func TestABadValueSpoilsNoOther(t *testing.T) {
 		t.Errorf("got %+v, %v", s, err)
 	}
 }
+
+func TestASwitchIsNoFolder(t *testing.T) {
+	if s, err := readWith(t, map[string]string{"TRACE": "Off"}); err != nil || s.Trace != "" {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	if _, err := readWith(t, map[string]string{"TRACE": "1"}); err == nil || !strings.Contains(err.Error(), "a folder") {
+		t.Errorf("got %v", err)
+	}
+}

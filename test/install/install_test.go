@@ -147,7 +147,6 @@ func TestInstall(t *testing.T) {
 			write(t, filepath.Join(user.dir, "main.go"), program)
 			user.run("go", "mod", "init", "example.com/first")
 			user.run("go", "get", module+"@"+r.query)
-			user.run("go", "get", ".")
 			user.run("go", "build")
 			if out := user.run(rmarun, "-n", "4", "./first"); out == "" {
 				t.Error("the README's program printed nothing")

@@ -61,7 +61,16 @@ func Path(path string) (string, error) {
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
 		return "", fmt.Errorf("there is no folder %s", filepath.Dir(path))
 	}
-	return path, nil
+	return path, Writable(filepath.Dir(path))
+}
+
+// Writable returns an error unless a file can be made in a folder.
+func Writable(dir string) error {
+	probe, err := os.CreateTemp(dir, ".probe")
+	if err != nil {
+		return fmt.Errorf("cannot write to %s: %w", dir, errors.Unwrap(err))
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
 func format(path string) string { return strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")) }
