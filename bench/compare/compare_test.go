@@ -23,7 +23,7 @@ func TestBadFlags(t *testing.T) {
 
 func TestList(t *testing.T) {
 	out, _ := harnesstest.Run(t, run, "-list", "-rows", "put64")
-	const want = "shm/allocate/Put64x8B 3 shm/allocmem/Put64x8B 2 shm/create/Put64x8B 5 tcp/create/Put64x8B 10"
+	const want = "shm/allocate/Put64x8B target 3 shm/allocmem/Put64x8B target 2 shm/create/Put64x8B target 5 tcp/create/Put64x8B target 10"
 	if got := strings.Join(strings.Fields(out), " "); got != want {
 		t.Errorf("got %s", got)
 	}
