@@ -115,6 +115,26 @@ func TestAWaitBehindItsOwnRankBeginsNoTurn(t *testing.T) {
 	})
 }
 
+// Nor does it if the timer ends the reservation meanwhile. Two goroutines could otherwise keep the
+// mutex from all other ranks for good.
+func TestAWaitThatOutlastsTheReservationBeginsNoTurn(t *testing.T) {
+	underQuantum(t, time.Hour, func(r *rank) {
+		if !r.m.fast() {
+			r.die()
+		}
+		must(r.Lock(forever))
+		must(r.Unlock())
+		must(r.Lock(forever))
+		end, second := r.m.details().turn.end, r.behind(forever, r.Lock)
+		r.m.expire()
+		must(errors.Join(r.Unlock(), second()))
+		renewed := r.m.details().turn.end != end
+		must(r.Unlock())
+		r.expect(!renewed, "the turn is not renewed")
+		r.die()
+	})
+}
+
 func TestBadArguments(t *testing.T) {
 	play(t, []func(*rank){func(r *rank) {
 		var none context.Context

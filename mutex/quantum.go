@@ -20,9 +20,11 @@ type turn struct {
 	blind   atomic.Uint32 // what is left of those; an Unlock looks before it knows that it holds
 }
 
-// grant notes the end of a wait, which is when the next turn begins.
-func (t *turn) grant() {
-	t.granted, t.end = host.Now(), 0
+// grant notes the end of a wait, which is when the next turn begins, unless it lay within this one.
+func (t *turn) grant(within bool) {
+	if !within {
+		t.granted, t.end = host.Now(), 0
+	}
 	t.allow(0)
 }
 

@@ -25,6 +25,8 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 	flags := m.manner()
 	asleep, naps := flags&lock.Asleep != 0, flags&lock.Early != 0
 	before := d.news.Load()
+	// A wait behind a goroutine of this rank lies within the rank's turn, and must not renew it.
+	withinTurn := s.quantum != 0 && !s.byRDMA && m.cell.Owned(rank)
 	m.cell.Enqueue(rank, mode, flags)
 	w := s.g.Node.Wait(m.key(), m.purpose())
 	defer w.End()
@@ -43,7 +45,7 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 			seen = news
 			if result := m.cell.Step(rank, mode); result != lock.Busy || m.cell.Err() != nil {
 				if s.quantum != 0 && result == lock.Granted && !m.cell.Reserved(rank) {
-					d.turn.grant()
+					d.turn.grant(withinTurn)
 				}
 				return outcomeOf(&m.cell, result), m.cellErr()
 			}

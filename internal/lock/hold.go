@@ -31,6 +31,12 @@ func (c *Cell) HeldBy(rank int) bool {
 	return word(c.words[0].Load())&(stateMask|ownerMask) == held|word(rank)
 }
 
+// Owned reports whether a cell in mapped memory is held by rank, or offered to it.
+func (c *Cell) Owned(rank int) bool {
+	w := word(c.words[0].Load())
+	return w.state() != free && w.owner() == rank
+}
+
 // Lasts reports whether a hold goes on.
 func (c *Cell) Lasts(rank int, h Hold) bool {
 	return word(c.words[0].Load())&^knockMask == h.word(rank)

@@ -219,6 +219,26 @@ type holder string
 
 func (h holder) Detail(index uint64) string { return strings.Repeat(string(h), int(index)) }
 
+// A meeting answers only once two questions are open together. A third makes it panic.
+type meeting struct{ sync.WaitGroup }
+
+func (m *meeting) Detail(index uint64) string {
+	m.Done()
+	m.Wait()
+	return strings.Repeat("x", int(index))
+}
+
+func TestAnInquiryPutsEachQuestionOnceAndAllTogether(t *testing.T) {
+	m, in := new(meeting), inquiry{}
+	m.Add(2)
+	for _, index := range []uint64{1, 2, 1, 2, 1} {
+		in.ask(m, index)
+	}
+	if got := in[question{m, 1}]() + " " + in[question{m, 2}](); got != "x xx" {
+		t.Errorf("the answers are %q", got)
+	}
+}
+
 func TestSleeperIsListedAndCanBeCancelled(t *testing.T) {
 	n := startAll(t, 2, Shm)[0].Node
 	ctx, cancel := context.WithCancel(t.Context())

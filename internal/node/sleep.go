@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/onesided/onesided/internal/host"
@@ -109,6 +110,21 @@ func (n *Node) giveWay() {
 	}
 }
 
+type question struct {
+	to    Detailer
+	index uint64
+}
+
+// An inquiry puts each question once, and all at the same time: an answer may wait for a stopped rank.
+type inquiry map[question]func() string
+
+func (in inquiry) ask(to Detailer, index uint64) {
+	if q := (question{to, index}); in[q] == nil {
+		in[q] = sync.OnceValue(func() string { return to.Detail(index) })
+		go in[q]()
+	}
+}
+
 // Waits describes what this rank's goroutines sleep for, one line each.
 func (n *Node) Waits() (lines []string) {
 	type wait struct {
@@ -125,13 +141,19 @@ func (n *Node) Waits() (lines []string) {
 	}
 	requests := n.expected - len(waits)
 	n.mu.Unlock()
+	details := inquiry{}
+	for _, w := range waits {
+		if w.Detail != nil {
+			details.ask(w.Detail, w.index)
+		}
+	}
 	for _, w := range waits {
 		line := fmt.Sprintf("waits for %s", w.What)
 		if w.Peer >= 0 {
 			line += fmt.Sprintf(" (world rank %d)", w.Peer)
 		}
 		if w.Detail != nil {
-			line += ": " + w.Detail.Detail(w.index)
+			line += ": " + details[question{w.Detail, w.index}]()
 		}
 		lines = append(lines, fmt.Sprintf("%s, since %v", line, w.age.Round(time.Millisecond)))
 	}

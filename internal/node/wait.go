@@ -41,7 +41,7 @@ type Purpose struct {
 	Detail Detailer // may be nil
 }
 
-// Detailer tells more about the event with an index, such as who holds a lock.
+// Detailer tells more about the event with an index, such as who holds a lock. It is comparable.
 type Detailer interface{ Detail(index uint64) string }
 
 type waits struct {
