@@ -71,8 +71,6 @@ func (c *core) comm() *comm.Comm { return (*comm.Comm)(c.group()) }
 
 func (c *core) self() *peer { return &c.peers[c.me] }
 
-func (c *core) begin(op string, peer int) group.Call { return c.group().Begin(op, peer) }
-
 var (
 	errNil   = fmt.Errorf("%w: nil window", rma.ErrArg)
 	errFreed = fmt.Errorf("%w: the window was freed", rma.ErrClosed)

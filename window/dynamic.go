@@ -17,7 +17,7 @@ import (
 //
 // An operation must stay within one attached region. Memory that is attached already is rma.ErrRange.
 func (w *Window[T]) Attach(mem []T) (disp int, err error) {
-	call := w.core().begin("window.Attach", -1)
+	call := w.core().group().Begin("window.Attach", -1)
 	if err = w.view().checkDynamic(); err == nil {
 		disp, err = w.v.c.attach(elem.Bytes(mem), uint64(w.v.unit.Size))
 	}
@@ -27,7 +27,7 @@ func (w *Window[T]) Attach(mem []T) (disp int, err error) {
 // Detach undoes the Attach of the slice that began where mem does. Operations on it must be
 // complete; later ones are rma.ErrRange, which may come from their flush.
 func (w *Window[T]) Detach(mem []T) error {
-	call := w.core().begin("window.Detach", -1)
+	call := w.core().group().Begin("window.Detach", -1)
 	err := w.view().checkDynamic()
 	if err == nil {
 		err = w.v.c.detach(elem.Bytes(mem))

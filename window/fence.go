@@ -11,7 +11,7 @@ import (
 // ranks on this one remotely. Lock, Start, Post and Free may follow if no operation came since.
 func (w *Window[T]) Fence(a ...Assert) error {
 	c := w.core()
-	call := c.begin("window.Fence", -1)
+	call := c.group().Begin("window.Fence", -1)
 	return call.End(0, c.fence(a))
 }
 

@@ -22,7 +22,7 @@ func (w *Window[T]) FlushLocalAll() error { return w.core().flushAll("window.Flu
 // Sync orders this goroutine's earlier loads and stores of window memory before its later ones.
 func (w *Window[T]) Sync() error {
 	c := w.core()
-	call := c.begin("window.Sync", -1)
+	call := c.group().Begin("window.Sync", -1)
 	host.Fence()
 	return call.End(0, c.err())
 }
@@ -42,7 +42,7 @@ func (c *core) flushSlow(target int, remote bool) error {
 	if remote {
 		name = "window.Flush"
 	}
-	call := c.begin(name, target)
+	call := c.group().Begin(name, target)
 	err := c.synchronising()
 	if err != nil {
 		return call.End(0, err)
@@ -66,7 +66,7 @@ func (c *core) flushSlow(target int, remote bool) error {
 }
 
 func (c *core) flushAll(name string, how completion) error {
-	call := c.begin(name, -1)
+	call := c.group().Begin(name, -1)
 	if err := c.synchronising(); err != nil {
 		return call.End(0, err)
 	}

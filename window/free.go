@@ -14,7 +14,7 @@ import (
 // A view from [As] or [Field] is not freed; that is rma.ErrArg.
 func (w *Window[T]) Free() error {
 	c := w.core()
-	call := c.begin("window.Free", -1)
+	call := c.group().Begin("window.Free", -1)
 	switch {
 	case c == nil:
 		return call.End(0, errNil)

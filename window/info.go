@@ -114,7 +114,7 @@ func (w *Window[T]) Info() map[string]string {
 // Setting no_locks inside an epoch is rma.ErrEpoch.
 func (w *Window[T]) SetInfo(key, value string) error {
 	c := w.core()
-	call := c.begin("window.SetInfo", -1)
+	call := c.group().Begin("window.SetInfo", -1)
 	return call.End(0, c.setInfo(key, value))
 }
 

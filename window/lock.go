@@ -39,14 +39,14 @@ func (w *Window[T]) Unlock(target int) error { return w.view().unlock(target) }
 // LockAll is [Window.LockShared] of every live rank. It is not collective.
 func (w *Window[T]) LockAll(a ...Assert) error {
 	c := w.core()
-	call := c.begin("window.LockAll", -1)
+	call := c.group().Begin("window.LockAll", -1)
 	return call.End(0, c.lockAll(a))
 }
 
 // UnlockAll ends the epoch of LockAll, even if it fails. Its operations are then complete remotely.
 func (w *Window[T]) UnlockAll() error {
 	c := w.core()
-	call := c.begin("window.UnlockAll", -1)
+	call := c.group().Begin("window.UnlockAll", -1)
 	return call.End(0, c.unlockAll())
 }
 
@@ -72,7 +72,7 @@ func (v *view) lockable(target int) (*peer, *mapping) {
 
 func (v *view) lock(name string, target int, asserts []Assert, gate uint32) error {
 	c := v.core()
-	call := c.begin(name, target)
+	call := c.group().Begin(name, target)
 	return call.End(0, c.lockSlow(target, asserts, gate))
 }
 
@@ -183,7 +183,7 @@ func (v *view) unlock(target int) error {
 		}
 	}
 	c := v.core()
-	call := c.begin("window.Unlock", target)
+	call := c.group().Begin("window.Unlock", target)
 	return call.End(0, c.unlockSlow(target))
 }
 

@@ -22,7 +22,7 @@ func (w *Window[T]) PutNotify(src []T, target, disp, slot int) error {
 // wait after a failure that the communicator's AckFailed has not acknowledged.
 func (w *Window[T]) WaitNotify(ctx context.Context, slot, n int) error {
 	c := w.core()
-	call := c.begin("window.WaitNotify", -1)
+	call := c.group().Begin("window.WaitNotify", -1)
 	ok, err := c.take(slot, n)
 	if ctx == nil && !ok && err == nil {
 		err = fmt.Errorf("%w: nil context", rma.ErrArg)
@@ -36,7 +36,7 @@ func (w *Window[T]) WaitNotify(ctx context.Context, slot, n int) error {
 // TestNotify is [Window.WaitNotify], but reports false instead of waiting.
 func (w *Window[T]) TestNotify(slot, n int) (bool, error) {
 	c := w.core()
-	call := c.begin("window.TestNotify", -1)
+	call := c.group().Begin("window.TestNotify", -1)
 	ok, err := c.take(slot, n)
 	if !ok && err == nil {
 		c.n.Poll()

@@ -36,7 +36,7 @@ func run[T any](s []T) layout.Layout { return layout.Contiguous(len(s)) }
 // start makes the call that o describes.
 func (v *view) start(o *operation) error {
 	c := v.core()
-	call := c.begin(o.name, o.target)
+	call := c.group().Begin(o.name, o.target)
 	p, err := c.peer(o.target)
 	if p == nil {
 		return call.End(0, err)

@@ -15,7 +15,7 @@ import (
 // Post exposes this rank's part to the origins, until Wait or Test ends that. It does not wait.
 func (w *Window[T]) Post(origins []int, a ...Assert) error {
 	c := w.core()
-	call := c.begin("window.Post", -1)
+	call := c.group().Begin("window.Post", -1)
 	return call.End(0, c.post(origins, a))
 }
 
@@ -23,14 +23,14 @@ func (w *Window[T]) Post(origins []int, a ...Assert) error {
 // target waits for that target's Post.
 func (w *Window[T]) Start(targets []int, a ...Assert) error {
 	c := w.core()
-	call := c.begin("window.Start", -1)
+	call := c.group().Begin("window.Start", -1)
 	return call.End(0, c.start(targets, a))
 }
 
 // Complete ends the epoch of Start, even if it fails. Its operations are then complete locally.
 func (w *Window[T]) Complete() error {
 	c := w.core()
-	call := c.begin("window.Complete", -1)
+	call := c.group().Begin("window.Complete", -1)
 	return call.End(0, c.complete())
 }
 
@@ -38,7 +38,7 @@ func (w *Window[T]) Complete() error {
 // origins' operations on this rank are then complete.
 func (w *Window[T]) Wait() error {
 	c := w.core()
-	call := c.begin("window.Wait", -1)
+	call := c.group().Begin("window.Wait", -1)
 	_, err := c.endExposure(true)
 	return call.End(0, err)
 }
@@ -46,7 +46,7 @@ func (w *Window[T]) Wait() error {
 // Test is [Window.Wait], but reports false instead of waiting.
 func (w *Window[T]) Test() (bool, error) {
 	c := w.core()
-	call := c.begin("window.Test", -1)
+	call := c.group().Begin("window.Test", -1)
 	done, err := c.endExposure(false)
 	return done, call.End(0, err)
 }

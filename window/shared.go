@@ -26,14 +26,14 @@ func AllocateShared[T any](c *comm.Comm, n int, opts ...Option) (*Window[T], err
 // rma.ErrUnsupported for others; only under comm.Local does a plain slice work too. A rank of the other
 // byte order is rma.ErrType.
 func (w *Window[T]) Shared(rank int) ([]T, error) {
-	call := w.core().begin("window.Shared", rank)
+	call := w.core().group().Begin("window.Shared", rank)
 	mem, err := w.view().shared(rank)
 	return elem.Slice[T](mem), call.End(0, err)
 }
 
 // SharedAll returns all parts of a window from [AllocateShared] as one slice.
 func (w *Window[T]) SharedAll() ([]T, error) {
-	call := w.core().begin("window.SharedAll", -1)
+	call := w.core().group().Begin("window.SharedAll", -1)
 	mem, err := w.view().sharedAll()
 	return elem.Slice[T](mem), call.End(0, err)
 }

@@ -33,7 +33,7 @@ func (v *view) startValue(o *operation, first, second, result []byte) error {
 // startInto is startValue for a result that arrives by the next flush.
 func startInto[T any](w *Window[T], o *operation, result *T, first, second []byte) error {
 	if result == nil {
-		return w.core().begin(o.name, o.target).End(0, fmt.Errorf("%w: nil result", rma.ErrArg))
+		return w.core().group().Begin(o.name, o.target).End(0, fmt.Errorf("%w: nil result", rma.ErrArg))
 	}
 	o.dst = elem.One(result)
 	return w.view().startValue(o, first, second, nil)

@@ -14,7 +14,7 @@ import (
 //
 // It is rma.ErrType if the ranks differ in byte order, or a part is not aligned for U.
 func As[U, T any](w *Window[T]) (*Window[U], error) {
-	call := w.core().begin("window.As", -1)
+	call := w.core().group().Begin("window.As", -1)
 	typ, err := derive[U](w.view())
 	if err == nil && w.v.field {
 		err = errFieldView
@@ -55,7 +55,7 @@ func (c *core) checkView(typ *elem.Type) error {
 // Element i of the view is that field of element i of w, so operations on it leave the other fields
 // alone. It shares w's epochs and flushes, is local, and is not freed.
 func Field[F, T any](w *Window[T], name string) (*Window[F], error) {
-	call := w.core().begin("window.Field", -1)
+	call := w.core().group().Begin("window.Field", -1)
 	typ, err := derive[F](w.view())
 	offset := 0
 	if err == nil {

@@ -125,7 +125,7 @@ func writeJSON(out io.Writer, rows []row) error {
 func plot(path string, rows []row) error {
 	throughput, wait := chart.MutexPanels()
 	worst := &chart.Panel{Title: "Worst wait (lower is better)", X: wait.X, Y: wait.Y}
-	share := &chart.Panel{Title: "Share of the least-served rank (1 is fair)", X: wait.X, Y: chart.Axis{Title: "share", Format: result.Number}}
+	share := &chart.Panel{Title: "Share of the least-served rank (1 is fair)", X: wait.X, Y: chart.Axis{Title: "share"}, Fraction: true}
 	for _, r := range rows {
 		worst.Add(r.policy(), float64(len(r.Locks)), float64(r.Worst))
 		share.Add(r.policy(), float64(len(r.Locks)), r.Share())

@@ -30,13 +30,13 @@ type watch struct {
 
 var spareWatches = sync.Pool{New: func() any { return new(watch) }}
 
-// Begin starts a call that concerns a peer, or -1. The group may be nil.
-func (g *Group) Begin(op string, peer int) Call {
-	var w *watch
+// Begin starts a call that concerns a peer, or -1. The group may be nil. Written so, it is
+// just small enough to be inlined.
+func (g *Group) Begin(op string, peer int) (c Call) {
 	if debug.Race || g != nil && g.recorder != nil {
-		w = g.newWatch()
+		c.watch = g.newWatch()
 	}
-	return Call{op, peer, w}
+	return Call{op, peer, c.watch}
 }
 
 func (g *Group) newWatch() *watch {

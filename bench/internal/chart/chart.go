@@ -1,4 +1,4 @@
-// Package chart draws benchmark results as lines on logarithmic axes.
+// Package chart draws benchmark results as lines, on logarithmic axes but for fractions.
 package chart
 
 import (
@@ -28,9 +28,10 @@ type Axis struct {
 
 // A Panel is one plot of a picture.
 type Panel struct {
-	Title  string
-	X, Y   Axis
-	series []series
+	Title    string
+	X, Y     Axis
+	Fraction bool // the vertical axis is linear, from 0 to 1
+	series   []series
 }
 
 type series struct {
@@ -40,7 +41,7 @@ type series struct {
 
 // Add adds a point to the named line. A point that a logarithmic axis cannot show is dropped.
 func (p *Panel) Add(name string, x, y float64) {
-	if !(x > 0 && y > 0) || math.IsInf(x+y, 0) {
+	if !(x > 0 && (y > 0 || y == 0 && p.Fraction)) || math.IsInf(x+y, 0) {
 		return
 	}
 	i := slices.IndexFunc(p.series, func(s series) bool { return s.name == name })
@@ -143,7 +144,7 @@ func drawLegend(page draw.Canvas, names []string) {
 func (p *Panel) plot(names []string) *plot.Plot {
 	out := plot.New()
 	out.Title.Text, out.X.Label.Text, out.Y.Label.Text = p.Title, p.X.Title, p.Y.Title
-	out.X.Scale, out.Y.Scale = plot.LogScale{}, plot.LogScale{}
+	out.X.Scale = plot.LogScale{}
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xdd}, color.Gray{0xdd}
 	out.Add(grid)
@@ -158,6 +159,11 @@ func (p *Panel) plot(names []string) *plot.Plot {
 		}
 	}
 	out.X.Min, out.X.Max = out.X.Min/1.1, out.X.Max*1.1
+	out.X.Tick.Marker = xTicks
+	if p.Fraction {
+		out.Y.Min, out.Y.Max = 0, 1.05
+		return out
+	}
 	low, high := int(math.Floor(math.Log10(out.Y.Min))), int(math.Floor(math.Log10(out.Y.Max)))+1
 	out.Y.Min, out.Y.Max = math.Pow10(low), math.Pow10(high)
 	for power := low; power <= high; power++ {
@@ -167,6 +173,6 @@ func (p *Panel) plot(names []string) *plot.Plot {
 			yTicks = append(yTicks, plot.Tick{Value: step * decade})
 		}
 	}
-	out.X.Tick.Marker, out.Y.Tick.Marker = xTicks, yTicks
+	out.Y.Scale, out.Y.Tick.Marker = plot.LogScale{}, yTicks
 	return out
 }

@@ -35,3 +35,12 @@ func TestPointsOffALogarithmicAxisAreDropped(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAFractionMayBeZero(t *testing.T) {
+	panel, _ := MutexPanels()
+	panel.Fraction = true
+	panel.Add("starved", 2, 0)
+	if axis := panel.plot([]string{"starved"}).Y; len(panel.series) != 1 || axis.Min != 0 || axis.Max < 1 {
+		t.Errorf("%d lines on an axis from %v to %v", len(panel.series), axis.Min, axis.Max)
+	}
+}
