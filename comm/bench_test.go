@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/test/jobtest"
 )
@@ -108,6 +109,16 @@ func BenchmarkObserved(b *testing.B) {
 	b.Run("trace", func(b *testing.B) { measure(b, "Barrier", 1, []string{"RMA_TRACE=" + b.TempDir()}) })
 }
 
+// unhookedBarrier is what Comm.Barrier would be if nothing could watch it.
+//
+//go:noinline
+func unhookedBarrier(c *comm.Comm) error {
+	if err := inside(c).Barrier(); err != nil {
+		return group.Named("comm.Barrier", -1, err)
+	}
+	return nil
+}
+
 // BenchmarkHooks measures what is left of watching when it is off, by a call with and without it.
 func BenchmarkHooks(b *testing.B) {
 	world := must(comm.Init())
@@ -119,7 +130,7 @@ func BenchmarkHooks(b *testing.B) {
 	})
 	b.Run("without", func(b *testing.B) {
 		for b.Loop() {
-			check(inside(world).Barrier())
+			check(unhookedBarrier(world))
 		}
 	})
 }
