@@ -86,8 +86,9 @@ func (a *agent) serve(from int, q transport.Header) {
 	a.answer(from, q, cell, result)
 }
 
+// step takes nothing for a doomed rank, which would die a holder. Its eviction passes the offer on.
 func (a *agent) step(c client) {
-	if q, ok := a.waiting[c]; ok {
+	if q, ok := a.waiting[c]; ok && !a.set.g.Node.Doomed(a.set.g.World(c.rank)) {
 		cell := a.cell(c.index)
 		if result := cell.Step(c.rank, lock.Mode(q.Flags)); result != lock.Busy {
 			delete(a.waiting, c)

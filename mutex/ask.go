@@ -46,6 +46,13 @@ func question(index uint32, v verb, mode lock.Mode, argument, ticket uint64) tra
 	return transport.Header{Kind: kindAsk, Flags: uint8(mode), Code: uint16(v), B: index, X: argument, Y: ticket}
 }
 
+// toAgent sends to a home's agent. The deaths that this rank knows of go first, so that a hand-over
+// which the message causes skips those ranks.
+func (s *set) toAgent(home int, h transport.Header) {
+	s.g.Node.Brief(s.g.World(home))
+	s.g.Post(home, h, nil, 0)
+}
+
 // ask has the home's agent take a step, and waits for the outcome.
 func (m *Mutex) ask(ctx context.Context, v verb, mode lock.Mode, argument uint64) (outcome, error) {
 	s, c := m.home.set, spareCalls.Get().(*call)
@@ -57,7 +64,7 @@ func (m *Mutex) ask(ctx context.Context, v verb, mode lock.Mode, argument uint64
 	s.calls.open[ticket] = c
 	s.calls.mu.Unlock()
 
-	s.g.Post(m.home.rank, question(uint32(m.index), v, mode, argument, ticket), nil, 0)
+	s.toAgent(m.home.rank, question(uint32(m.index), v, mode, argument, ticket))
 	w := s.g.Node.Wait(callKey(s, ticket), m.purpose())
 	defer w.End()
 	var err error
@@ -70,7 +77,7 @@ func (m *Mutex) ask(ctx context.Context, v verb, mode lock.Mode, argument uint64
 		return c.outcome, nil
 	}
 	if v == verbAcquire {
-		s.g.Post(m.home.rank, question(uint32(m.index), verbCancel, mode, 0, 0), nil, 0)
+		s.toAgent(m.home.rank, question(uint32(m.index), verbCancel, mode, 0, 0))
 	}
 	return outcome{}, err
 }
@@ -106,6 +113,6 @@ func (s *set) answered(home int, h transport.Header) {
 	if s.calls.close(h.Y, o) != nil {
 		s.g.Node.Wake(callKey(s, h.Y))
 	} else if o.result == lock.Granted && lock.Mode(h.Flags) == lock.Read {
-		s.g.Post(home, question(h.B, verbRelease, lock.Mode(h.Flags), 0, 0), nil, 0)
+		s.toAgent(home, question(h.B, verbRelease, lock.Mode(h.Flags), 0, 0))
 	}
 }

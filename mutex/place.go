@@ -74,6 +74,6 @@ func (m *Mutex) checkPlace() {
 		d.timer.Reset(placeCheck)
 	default:
 		d.kept = false
-		m.home.set.g.Post(m.home.rank, question(uint32(m.index), verbForgo, lock.Write, 0, 0), nil, 0)
+		m.home.set.toAgent(m.home.rank, question(uint32(m.index), verbForgo, lock.Write, 0, 0))
 	}
 }

@@ -117,7 +117,7 @@ func TestDeadWaiterIsSkipped(t *testing.T) {
 	play(t, []func(*rank){func(r *rank) {
 		must(r.Lock(forever))
 		attend(3)(r)
-		until(func() bool { return !r.m.cell.Awaited(0) })
+		until(func() bool { return r.m.home.set.g.Gone(1) != nil })
 		must(r.Unlock())
 		r.lockAndUnlock()
 	}, func(r *rank) {
@@ -126,6 +126,44 @@ func TestDeadWaiterIsSkipped(t *testing.T) {
 		r.meet()
 		r.die()
 	}})
+}
+
+// The home still has its link to the waiter, and no news spreads by itself.
+func TestHomeTakesNothingForAWaiterThatTheHolderHasLost(t *testing.T) {
+	const home, holder, waiter = 0, 1, 2
+	for name, mapped := range map[string]bool{"the holder asks": false, "the holder maps the mutex": true} {
+		t.Run(name, func(t *testing.T) {
+			memory := make(chan []byte, 1)
+			playOn(t, "tcp", []func(*rank){home: func(r *rank) {
+				memory <- r.m.home.mem
+				r.meet()
+				until(func() bool { return r.m.cell.Awaited(holder) })
+				r.meet()
+			}, holder: func(r *rank) {
+				if mapped { // as on the home's host
+					r.m.home.mem = <-memory
+					r.m.cell = lock.At(r.m.home.mem, r.Size(), true, (*waker)(r.m))
+				}
+				must(r.Lock(forever))
+				attend(2)(r)
+				n := r.m.home.set.g.Node
+				n.Leave()
+				must1(comm.Recv(r.Comm, []byte{0}, waiter, 0))
+				n.Cut(waiter, errKilled)
+				until(func() bool { return n.Gone(waiter) != nil })
+				must(r.Unlock())
+				r.lockAndUnlock()
+			}, waiter: func(r *rank) {
+				r.meet()
+				locked := r.asleepIn(r.Lock)
+				r.meet()
+				r.m.home.set.g.Node.Leave()
+				must(comm.Send(r.Comm, []byte{0}, holder, 0))
+				r.expect(locked() != nil, "a lost waiter gets no mutex")
+				r.die()
+			}})
+		})
+	}
 }
 
 func TestDeadReaderIsSkipped(t *testing.T) {

@@ -76,7 +76,7 @@ func (w *waker) Wake(rank int, proxied bool) {
 	case proxied && home == s.g.Me:
 		s.agent.desk.Nudge(client{index, rank})
 	case proxied:
-		s.g.Post(home, transport.Header{Kind: kindNudge, B: index, X: uint64(rank)}, nil, 0)
+		s.toAgent(home, transport.Header{Kind: kindNudge, B: index, X: uint64(rank)})
 	case rank == s.g.Me:
 		(*Mutex)(w).wake()
 	default:

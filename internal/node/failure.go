@@ -52,8 +52,29 @@ func (n *Node) Watch(rank int) { n.peers[rank].link.Watch(rank) }
 // Cut gives up a peer that broke a protocol, or that another rank has lost.
 func (n *Node) Cut(rank int, cause error) {
 	if rank != n.Rank && n.Gone(rank) == nil {
+		n.peers[rank].cut.Store(true)
 		n.peers[rank].link.Cut(rank, cause)
 	}
+}
+
+// Doomed reports whether a rank is lost, or is sure to be.
+func (n *Node) Doomed(rank int) bool { return n.peers[rank].cut.Load() || n.Losing(rank) }
+
+// Brief makes every rank that is Gone here Doomed at a peer, before the next Post arrives there.
+func (n *Node) Brief(to int) {
+	briefed := &n.peers[to].briefed
+	if int(briefed.Load()) == len(n.Losses()) {
+		return
+	}
+	n.calls.mu.Lock() // under it, every listed rank is Gone
+	from, losses := briefed.Load(), n.Losses()
+	n.calls.mu.Unlock()
+	for _, dead := range losses[from:] {
+		if !errors.Is(n.Gone(dead), transport.ErrLeft) {
+			n.Post(to, transport.Header{Kind: kindFailed, A: uint32(dead)}, nil, 0)
+		}
+	}
+	briefed.Store(int32(len(losses))) // only now, so that no other goroutine's Post overtakes these
 }
 
 // Neighbours returns the ranks, of size, that rank passes news to: the first live one at or after

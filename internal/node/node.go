@@ -69,7 +69,9 @@ type peer struct {
 	arch    arch.Descriptor
 	near    bool // the link is Shm
 	swapped bool
-	losing  atomic.Bool // set before gone
+	cut     atomic.Bool  // set at once, while gone takes a while
+	losing  atomic.Bool  // set before gone
+	briefed atomic.Int32 // how many of the losses Brief has sent it
 	gone    atomic.Pointer[error]
 	outbox  outbox
 }

@@ -145,7 +145,10 @@ func loseAWaiterAndTheHome(world *comm.Comm) {
 		ctx, cancel := context.WithTimeout(forever, 100*time.Millisecond)
 		defer cancel()
 		refused(s.m.Lock(ctx), context.DeadlineExceeded, "")
-		time.AfterFunc(200*time.Millisecond, func() { kill(os.Getpid()) }) // at any step of the next wait
+		time.AfterFunc(200*time.Millisecond, func() { // at any step of the next wait
+			equal("a try, which follows the request to the home", must(s.m.TryLock()), false)
+			kill(os.Getpid())
+		})
 		check(s.m.Lock(forever))
 	case other:
 		refused(errOf(comm.Recv(world, []byte{0}, holder, 0)), rma.ErrRankFailed, "")
