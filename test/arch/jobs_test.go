@@ -24,10 +24,10 @@ func TestConformance(t *testing.T) {
 	jobs := []job{
 		{mixed, "shm", testing.Short()},
 		{mixed, "tcp", true},
-		{[]string{"arm64", "arm64"}, "shm", testing.Short()},
 	}
 	if !testing.Short() {
 		jobs = append(jobs,
+			job{[]string{"arm64", "arm64"}, "shm", false},
 			job{[]string{"arm64", "arm64"}, "tcp", true},
 			// Ranks that are alike share words, except where 64-bit atomics are not atomic between processes.
 			job{[]string{"s390x", "s390x", "386", "386"}, "shm", true},
