@@ -132,7 +132,11 @@ func (p plot) judge(t *testing.T, stories []string) {
 func TestGoroutinesSurviveDeathsAnywhere(t *testing.T) {
 	eachLink(t, func(t *testing.T, link string) {
 		transporttest.CheckLeaks(t)
-		for seed := range uint64(10 * *chaosRounds) {
+		rounds := 10 * *chaosRounds
+		if testing.Short() {
+			rounds /= 4
+		}
+		for seed := range uint64(rounds) {
 			p := newPlot(seed)
 			var mu sync.Mutex
 			var stories []string

@@ -21,12 +21,10 @@ func TestConformance(t *testing.T) {
 		transport string
 		short     bool
 	}
-	jobs := []job{
-		{mixed, "shm", testing.Short()},
-		{mixed, "tcp", true},
-	}
+	jobs := []job{{mixed, "shm", testing.Short()}}
 	if !testing.Short() {
 		jobs = append(jobs,
+			job{mixed, "tcp", true},
 			job{[]string{"arm64", "arm64"}, "shm", false},
 			job{[]string{"arm64", "arm64"}, "tcp", true},
 			// Ranks that are alike share words, except where 64-bit atomics are not atomic between processes.

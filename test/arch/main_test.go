@@ -64,7 +64,11 @@ type builder struct {
 
 // newSelf returns a builder of this test binary, whose programs are those of TestMain.
 func newSelf(t *testing.T) builder {
-	return builder{t.TempDir(), []string{"test", "-c", "-vet=off", "-tags=qemu"}, "./test/arch"}
+	verb := []string{"test", "-c", "-vet=off", "-tags=qemu"}
+	if testing.Short() {
+		verb = append(verb, "-gcflags=./test/conformance=-l") // inlining doubles the suite's time to compile
+	}
+	return builder{t.TempDir(), verb, "./test/arch"}
 }
 
 // argv returns the command that runs the program as a target's.

@@ -47,13 +47,15 @@ func passed(t *testing.T, output string, ranks int) {
 	}
 }
 
+// With -short, the suite runs once on each transport: on TCP as processes, and on shared memory as
+// goroutines, where the race detector sees all ranks.
 func TestProcesses(t *testing.T) {
 	for _, transport := range transports {
 		for _, size := range []struct {
 			ranks int
 			short bool
 		}{{1, true}, {2, false}, {3, true}, {5, true}} {
-			if testing.Short() && size.ranks != 3 {
+			if testing.Short() && (size.ranks != 3 || transport != "tcp") {
 				continue
 			}
 			t.Run(fmt.Sprintf("%s/%d", transport, size.ranks), func(t *testing.T) {
@@ -67,6 +69,9 @@ func TestProcesses(t *testing.T) {
 
 func TestLocal(t *testing.T) {
 	for i, transport := range transports {
+		if testing.Short() && transport != "shm" {
+			continue
+		}
 		t.Run(transport, func(t *testing.T) {
 			t.Setenv("RMA_TRANSPORT", transport)
 			before := descriptors()

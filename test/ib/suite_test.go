@@ -41,9 +41,9 @@ func TestConformance(t *testing.T) {
 		short     string // the cases that -short keeps; all if empty
 	}
 	jobs := []job{
-		{name: "verbs", env: forced, parts: []ranks{{n: 3}}, short: "^(messages|mutex|program|revoke|allocations)/|/create$"},
+		{name: "verbs", env: forced, parts: []ranks{{n: 3}}, short: "^(messages|mutex|program|revoke)/|/create$"},
 		{name: "with-shm", parts: []ranks{{n: 2}, elsewhere(1)}, short: "^program/|^mutex/[^/]*$"},
-		{name: "other-byte-order", env: forced + " RMA_DEBUG_DISGUISE=1", parts: []ranks{{n: 2}}, short: "^(types|mixed|program|allocations)/"},
+		{name: "other-byte-order", env: forced + " RMA_DEBUG_DISGUISE=1", parts: []ranks{{n: 2}}, short: "^(types|mixed|program)/"},
 	}
 	if !testing.Short() {
 		jobs = append(jobs,
