@@ -20,7 +20,7 @@ import (
 	"github.com/onesided/onesided/test/jobtest"
 )
 
-var chaosRounds = flag.Int("chaos.rounds", 12, "jobs of processes that lose ranks, on each transport; ten times as many of goroutines")
+var chaosRounds = flag.Int("chaos.rounds", 12, "jobs of processes that lose ranks, on each transport; ten times as many of goroutines, or a quarter of that with -short")
 
 // A plot says which ranks die, and during which of their calls.
 type plot struct {
