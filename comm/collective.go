@@ -1,7 +1,7 @@
 package comm
 
 import (
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
 )
 
@@ -21,7 +21,7 @@ func Gather[T any](c *Comm, dst, src []T, root int) error {
 	call := c.group().Begin("comm.Gather", root)
 	d, err := group.DataOf(c.group(), src)
 	if err == nil {
-		err = c.group().Gather(elem.Bytes(dst), d, root)
+		err = c.group().Gather(datatype.Bytes(dst), d, root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -32,7 +32,7 @@ func Scatter[T any](c *Comm, dst, src []T, root int) error {
 	call := c.group().Begin("comm.Scatter", root)
 	d, err := group.DataOf(c.group(), dst)
 	if err == nil {
-		err = c.group().Scatter(d, elem.Bytes(src), root)
+		err = c.group().Scatter(d, datatype.Bytes(src), root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -42,7 +42,7 @@ func Allgather[T any](c *Comm, dst, src []T) error {
 	call := c.group().Begin("comm.Allgather", -1)
 	d, err := group.DataOf(c.group(), src)
 	if err == nil {
-		err = c.group().Allgather(elem.Bytes(dst), d)
+		err = c.group().Allgather(datatype.Bytes(dst), d)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -53,7 +53,7 @@ func Alltoall[T any](c *Comm, dst, src []T) error {
 	call := c.group().Begin("comm.Alltoall", -1)
 	d, err := group.DataOf(c.group(), src)
 	if err == nil {
-		err = c.group().Alltoall(elem.Bytes(dst), d)
+		err = c.group().Alltoall(datatype.Bytes(dst), d)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -79,7 +79,7 @@ func Scatterv[T any](c *Comm, parts [][]T, root int) ([]T, error) {
 	}
 	raw, _ := untyped(parts)
 	mine, err := c.group().Scatterv(d.Type, raw, root)
-	return elem.Slice[T](mine), call.End(len(mine), err)
+	return datatype.Slice[T](mine), call.End(len(mine), err)
 }
 
 // Allgatherv returns a copy of each rank's src, of any length.
@@ -111,7 +111,7 @@ func typed[T any](raw [][]byte) [][]T {
 	}
 	parts := make([][]T, len(raw))
 	for i, part := range raw {
-		parts[i] = elem.Slice[T](part)
+		parts[i] = datatype.Slice[T](part)
 	}
 	return parts
 }
@@ -119,7 +119,7 @@ func typed[T any](raw [][]byte) [][]T {
 func untyped[T any](parts [][]T) (raw [][]byte, bytes int) {
 	raw = make([][]byte, len(parts))
 	for i, part := range parts {
-		raw[i] = elem.Bytes(part)
+		raw[i] = datatype.Bytes(part)
 		bytes += len(raw[i])
 	}
 	return raw, bytes

@@ -7,9 +7,9 @@ import (
 	"runtime/debug"
 	"sync"
 
-	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/group"
-	"github.com/onesided/onesided/internal/shm"
+	"github.com/onesided/onesided/internal/transport/shm"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -38,7 +38,7 @@ func Local(n int, body func(world *Comm) error, opts ...Option) error {
 		ranks sync.WaitGroup
 		town  shm.Town
 	)
-	for _, job := range boot.InProcess(n) {
+	for _, job := range bootstrap.InProcess(n) {
 		ranks.Go(func() {
 			if world, err := start(op, job, cfg, &town, j.abort); err == nil {
 				j.run(world)

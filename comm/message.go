@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/rma"
 )
@@ -112,7 +112,7 @@ func Sendrecv[T any](c *Comm, data []T, to, sendTag int, buf []T, from, recvTag 
 	if err != nil {
 		return noStatus, call.End(0, err)
 	}
-	status, err := c.group().Exchange(out, to, sendTag, group.Data{Bytes: elem.Bytes(buf), Type: out.Type}, from, recvTag)
+	status, err := c.group().Exchange(out, to, sendTag, group.Data{Bytes: datatype.Bytes(buf), Type: out.Type}, from, recvTag)
 	return Status(status), call.From(status.Source).End(len(out.Bytes)+status.Count*out.Type.Size, err)
 }
 

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/test/jobtest"
 )

@@ -3,12 +3,12 @@ package comm
 import (
 	"fmt"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/rma"
 )
 
-func operands[T any](c *Comm, src []T, op rma.Op) (group.Data, elem.Kernel, error) {
+func operands[T any](c *Comm, src []T, op rma.Op) (group.Data, datatype.Kernel, error) {
 	d, err := group.DataOf(c.group(), src)
 	if err != nil {
 		return d, nil, err
@@ -23,7 +23,7 @@ func Reduce[T any](c *Comm, dst, src []T, op rma.Op, root int) error {
 	call := c.group().Begin("comm.Reduce", root)
 	d, kernel, err := operands(c, src, op)
 	if err == nil {
-		err = c.group().Reduce(elem.Bytes(dst), d, kernel, root)
+		err = c.group().Reduce(datatype.Bytes(dst), d, kernel, root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -33,7 +33,7 @@ func Allreduce[T any](c *Comm, dst, src []T, op rma.Op) error {
 	call := c.group().Begin("comm.Allreduce", -1)
 	d, kernel, err := operands(c, src, op)
 	if err == nil {
-		err = c.group().Allreduce(elem.Bytes(dst), d, kernel)
+		err = c.group().Allreduce(datatype.Bytes(dst), d, kernel)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -47,9 +47,9 @@ func AllreduceFunc[T any](c *Comm, dst, src []T, combine func(a, b T) T) error {
 		err = fmt.Errorf("%w: nil combine", rma.ErrArg)
 	}
 	if err == nil {
-		err = c.group().Allreduce(elem.Bytes(dst), d, func(low, high []byte) {
-			a := elem.Slice[T](low)
-			for i, b := range elem.Slice[T](high) {
+		err = c.group().Allreduce(datatype.Bytes(dst), d, func(low, high []byte) {
+			a := datatype.Slice[T](low)
+			for i, b := range datatype.Slice[T](high) {
 				a[i] = combine(a[i], b)
 			}
 		})
@@ -71,7 +71,7 @@ func scan[T any](c *Comm, name string, dst, src []T, op rma.Op, exclusive bool) 
 	call := c.group().Begin(name, -1)
 	d, kernel, err := operands(c, src, op)
 	if err == nil {
-		err = c.group().Scan(elem.Bytes(dst), d, kernel, exclusive)
+		err = c.group().Scan(datatype.Bytes(dst), d, kernel, exclusive)
 	}
 	return call.End(len(d.Bytes), err)
 }

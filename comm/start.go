@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/observe"
-	"github.com/onesided/onesided/internal/shm"
+	"github.com/onesided/onesided/internal/transport/shm"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -52,7 +52,7 @@ func run(world *Comm, body func(*Comm) error) error {
 func Init(opts ...Option) (*Comm, error) {
 	const op = "comm.Init"
 	cfg := configure(opts)
-	job, err := boot.Detect(cfg.Settings)
+	job, err := bootstrap.Detect(cfg.Settings)
 	if err != nil {
 		return nil, group.Named(op, -1, cmp.Or(cfg.err, err))
 	}
@@ -71,14 +71,14 @@ type Exchanger interface {
 // Join is [Init] for the ranks of x. It calls x only before it returns, from the caller's goroutine.
 func Join(x Exchanger, opts ...Option) (*Comm, error) {
 	const op = "comm.Join"
-	job, err := boot.Join(x)
+	job, err := bootstrap.Join(x)
 	if err != nil {
 		return nil, group.Named(op, -1, err)
 	}
 	return start(op, job, configure(opts), nil, os.Exit)
 }
 
-func start(op string, job boot.Job, cfg config, town *shm.Town, exit func(int)) (*Comm, error) {
+func start(op string, job bootstrap.Job, cfg config, town *shm.Town, exit func(int)) (*Comm, error) {
 	name := sha256.Sum256(append([]byte("timeline"), job.Secret()...))
 	watch := observe.Config{Rank: job.Rank(), Observers: cfg.observers, Trace: cfg.Trace, Job: fmt.Sprintf("%x", name[:4])}
 	if cfg.Stats {

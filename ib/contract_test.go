@@ -5,8 +5,8 @@ package ib
 import (
 	"testing"
 
-	"github.com/onesided/onesided/internal/tcp"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/transport/tcp"
 	"github.com/onesided/onesided/internal/transport/transporttest"
 )
 

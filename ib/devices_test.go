@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onesided/onesided/internal/locality"
+	"github.com/onesided/onesided/internal/bootstrap/locality"
 )
 
 // fakeSysfs makes a tree of files; a text that starts with "->" is a link, from the tree's top.

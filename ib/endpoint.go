@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -59,7 +59,7 @@ func Open(cfg transport.Config, side transport.Opener) (transport.Transport, err
 	if err != nil {
 		return nil, err
 	}
-	cores, _ := host.Allowed() // with no known core, all devices are equally near
+	cores, _ := sys.Allowed() // with no known core, all devices are equally near
 	candidates, err := paths("/sys", o, cfg.Iface, cores)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -121,11 +121,11 @@ func (e *endpoint) receive() {
 			return
 		}
 		e.cfg.Woken.Call()
-		first := host.Now()
+		first := sys.Now()
 		for last := first; !in.attended(); {
 			if e.serve() {
-				last = host.Now()
-			} else if e.cfg.Crowded || host.Now()-last > transport.Linger(last-first) {
+				last = sys.Now()
+			} else if e.cfg.Crowded || sys.Now()-last > transport.Linger(last-first) {
 				break
 			}
 		}

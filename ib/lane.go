@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/sys/debug"
 )
 
 // choreCount bounds the buffers of callers that one lane holds.

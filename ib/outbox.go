@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 const (
@@ -99,7 +99,7 @@ type waiter struct{ since time.Duration }
 // pause lets go of the lane's lock for a while. The caller then looks at its condition again.
 func (w *waiter) pause(ln *lane) {
 	e := ln.link.e
-	now := host.Now()
+	now := sys.Now()
 	if w.since == 0 {
 		w.since = now
 	}

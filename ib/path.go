@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/onesided/onesided/internal/host"
-	"github.com/onesided/onesided/internal/locality"
+	"github.com/onesided/onesided/internal/bootstrap/locality"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -55,11 +55,11 @@ func Paths(iface string) ([]Path, error) {
 	if err != nil {
 		return nil, err
 	}
-	cores, _ := host.Allowed() // with no known core, all devices are equally near
+	cores, _ := sys.Allowed() // with no known core, all devices are equally near
 	return paths("/sys", o, iface, cores)
 }
 
-func paths(sys locality.Sysfs, o options, iface string, cores host.Cores) ([]Path, error) {
+func paths(sys locality.Sysfs, o options, iface string, cores sys.Cores) ([]Path, error) {
 	all, err := devices(sys)
 	if err != nil {
 		return nil, err
@@ -113,7 +113,7 @@ func list(all []Device) string {
 	return strings.Join(texts, ", ")
 }
 
-func countAllowed(near []int, allowed host.Cores) (n int) {
+func countAllowed(near []int, allowed sys.Cores) (n int) {
 	for _, core := range near {
 		if allowed.Has(core) {
 			n++

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -44,7 +44,7 @@ func fakePaths(t *testing.T, ports []fakePort, env, iface string, cores byte) ([
 	if err != nil {
 		t.Fatal(err)
 	}
-	return paths(fakeSysfs(t, files), o, iface, host.Cores{cores})
+	return paths(fakeSysfs(t, files), o, iface, sys.Cores{cores})
 }
 
 func TestPathOrder(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/lock"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -115,7 +115,7 @@ func (a *agent) release(c client, cell *lock.Cell, park bool, keep time.Duration
 	until, had := a.reserved[c]
 	var now time.Duration
 	if keep > 0 && (had && !park || cell.Awaited(c.rank)) { // a rival may be between two locks
-		if now = host.Now(); !had || !park {
+		if now = sys.Now(); !had || !park {
 			until = later(now, keep)
 		}
 	} else {
@@ -161,7 +161,7 @@ func (a *agent) expire() {
 	if a.closed || a.set.g.Err() != nil {
 		return
 	}
-	now, next := host.Now(), time.Duration(math.MaxInt64)
+	now, next := sys.Now(), time.Duration(math.MaxInt64)
 	for c, until := range a.reserved {
 		if until > now {
 			next = min(next, until)

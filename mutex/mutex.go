@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/group"
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/lock"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -93,7 +93,7 @@ func checkContext(ctx context.Context, err error) error {
 func (m *Mutex) Lock(ctx context.Context) error {
 	if m.fast() && ctx != nil && ctx.Err() == nil && m.gate.Load() == open {
 		if h := m.cell.Seize(int(m.rank)); h != 0 {
-			host.StoreRelease(&m.seized, uint32(h))
+			sys.StoreRelease(&m.seized, uint32(h))
 			return nil
 		}
 		if m.gate.CompareAndSwap(open, closed) {
@@ -131,7 +131,7 @@ func (m *Mutex) take(o outcome, err error) error {
 		m.holding.Store(tokenDrawn)
 		return nil
 	default:
-		host.StoreRelease(&m.holding, locked)
+		sys.StoreRelease(&m.holding, locked)
 		return nil
 	}
 	m.leave()

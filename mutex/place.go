@@ -3,8 +3,8 @@ package mutex
 import (
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/lock"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // A rank that the home acts for, and that keeps coming straight back, has its place in the ring kept
@@ -36,7 +36,7 @@ func (m *Mutex) returnToPlace() {
 	d := m.details()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.kept = false; d.unlocked != 0 && host.Now()-d.unlocked < promptly {
+	if d.kept = false; d.unlocked != 0 && sys.Now()-d.unlocked < promptly {
 		d.prompt, d.credit = true, min(d.credit+1, mostCredit)
 	} else {
 		d.prompt, d.credit = d.credit >= lateCost, max(d.credit-lateCost, 0)
@@ -52,7 +52,7 @@ func (m *Mutex) releaseFromPlace() error {
 	err := m.tell(verbRelease, keep)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.unlocked, d.prompt, d.kept = host.Now(), false, keep != 0
+	d.unlocked, d.prompt, d.kept = sys.Now(), false, keep != 0
 	if d.kept && !d.watched {
 		if d.watched = true; d.timer == nil {
 			d.timer = time.AfterFunc(placeCheck, m.checkPlace)
@@ -69,7 +69,7 @@ func (m *Mutex) checkPlace() {
 	defer d.mu.Unlock()
 	switch d.watched = false; {
 	case !d.kept || m.home.err() != nil:
-	case host.Now()-d.unlocked < placeCheck:
+	case sys.Now()-d.unlocked < placeCheck:
 		d.watched = true
 		d.timer.Reset(placeCheck)
 	default:

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // A turn is a rank's time with a mutex under Quantum. It belongs to whoever holds the mutex.
@@ -23,21 +23,21 @@ type turn struct {
 // grant notes the end of a wait, which is when the next turn begins, unless it lay within this one.
 func (t *turn) grant(within bool) {
 	if !within {
-		t.granted, t.end = host.Now(), 0
+		t.granted, t.end = sys.Now(), 0
 	}
 	t.allow(0)
 }
 
 func (t *turn) allow(unlocks uint32) {
 	t.allowed = unlocks
-	host.StoreRelease(&t.blind, unlocks)
+	sys.StoreRelease(&t.blind, unlocks)
 }
 
 // unchecked reports whether this unlock may take it that the turn goes on.
 func (t *turn) unchecked() bool {
 	left := t.blind.Load()
 	if left > 0 {
-		host.StoreRelease(&t.blind, left-1)
+		sys.StoreRelease(&t.blind, left-1)
 	}
 	return left > 0
 }
@@ -48,7 +48,7 @@ func (t *turn) lasts() bool {
 		return true
 	}
 	const blindUnlocks, quickUnlock = 63, 250 * time.Nanosecond
-	now := host.Now()
+	now := sys.Now()
 	if now-t.looked < time.Duration(t.allowed+1)*quickUnlock && t.end-now > blindUnlocks*quickUnlock {
 		t.allow(blindUnlocks)
 	} else {
@@ -82,7 +82,7 @@ func (m *Mutex) beginTurn() bool {
 	if !m.cell.Contended() || !m.cell.Awaited(int(m.rank)) {
 		return false
 	}
-	t, now := &m.details().turn, host.Now()
+	t, now := &m.details().turn, sys.Now()
 	if began == 0 {
 		began = now
 	}

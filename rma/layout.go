@@ -3,7 +3,7 @@ package rma
 import (
 	"fmt"
 
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype/layout"
 )
 
 // Layout picks elements out of a slice, in order, as MPI's derived datatypes do. All its numbers

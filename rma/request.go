@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/progress/request"
 )
 
 // Request is an operation that may still be using its buffers. A nil *Request is complete. Any

@@ -1,9 +1,9 @@
 package window
 
 import (
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/host"
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -15,10 +15,10 @@ import (
 func (w *Window[T]) Accumulate(src []T, target, disp int, op rma.Op) error {
 	if w != nil && len(src) == 1 && op != rma.NoOp {
 		if m, kernel := w.v.direct(target), w.v.kernel(op); m != nil && kernel != nil {
-			if e := elem.At[T](m.mem, disp); e != nil {
-				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
-					if op != rma.Sum || !elem.Add64(w.v.typ.Kind, e, &src[0]) {
-						kernel(elem.One(e), elem.Bytes(src))
+			if e := datatype.At[T](m.mem, disp); e != nil {
+				if s := m.seize(uintptr(disp)*datatype.Size[T](), datatype.Size[T](), w.v.c.holder); s != nil {
+					if op != rma.Sum || !datatype.Add64(w.v.typ.Kind, e, &src[0]) {
+						kernel(datatype.One(e), datatype.Bytes(src))
 					}
 					s.release()
 					return nil
@@ -31,7 +31,7 @@ func (w *Window[T]) Accumulate(src []T, target, disp int, op rma.Op) error {
 
 func (w *Window[T]) accumulate(src []T, target, disp int, operator rma.Op) error {
 	return w.view().start(&operation{
-		name: "window.Accumulate", action: actAccumulate, operator: operator, src: elem.Bytes(src), from: run(src),
+		name: "window.Accumulate", action: actAccumulate, operator: operator, src: datatype.Bytes(src), from: run(src),
 		target: target, disp: disp, at: run(src),
 	})
 }
@@ -41,15 +41,15 @@ func (w *Window[T]) accumulate(src []T, target, disp int, operator rma.Op) error
 // src is not looked at. The result comes first, unlike in MPI.
 func (w *Window[T]) GetAccumulate(dst, src []T, target, disp int, op rma.Op) error {
 	return w.view().start(&operation{
-		name: "window.GetAccumulate", action: actFetch, operator: op, dst: elem.Bytes(dst), into: run(dst),
-		src: elem.Bytes(src), from: run(src), target: target, disp: disp, at: run(dst),
+		name: "window.GetAccumulate", action: actFetch, operator: op, dst: datatype.Bytes(dst), into: run(dst),
+		src: datatype.Bytes(src), from: run(src), target: target, disp: disp, at: run(dst),
 	})
 }
 
 // AccumulateLayout is [Window.Accumulate] with the layouts of [Window.PutLayout].
 func (w *Window[T]) AccumulateLayout(src []T, from rma.Layout, target, disp int, to rma.Layout, op rma.Op) error {
 	return w.view().start(&operation{
-		name: "window.AccumulateLayout", action: actAccumulate, operator: op, src: elem.Bytes(src), from: layout.Layout(from),
+		name: "window.AccumulateLayout", action: actAccumulate, operator: op, src: datatype.Bytes(src), from: layout.Layout(from),
 		target: target, disp: disp, at: layout.Layout(to),
 	})
 }
@@ -58,8 +58,8 @@ func (w *Window[T]) AccumulateLayout(src []T, from rma.Layout, target, disp int,
 // and at at the target, from disp on.
 func (w *Window[T]) GetAccumulateLayout(dst []T, into rma.Layout, src []T, from rma.Layout, target, disp int, at rma.Layout, op rma.Op) error {
 	return w.view().start(&operation{
-		name: "window.GetAccumulateLayout", action: actFetch, operator: op, dst: elem.Bytes(dst), into: layout.Layout(into),
-		src: elem.Bytes(src), from: layout.Layout(from), target: target, disp: disp, at: layout.Layout(at),
+		name: "window.GetAccumulateLayout", action: actFetch, operator: op, dst: datatype.Bytes(dst), into: layout.Layout(into),
+		src: datatype.Bytes(src), from: layout.Layout(from), target: target, disp: disp, at: layout.Layout(at),
 	})
 }
 
@@ -68,14 +68,14 @@ func (w *Window[T]) GetAccumulateLayout(dst []T, into rma.Layout, src []T, from 
 func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 	if w != nil {
 		if m, kernel := w.v.direct(target), w.v.kernel(op); m != nil && kernel != nil {
-			if e := elem.At[T](m.mem, disp); e != nil {
-				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
+			if e := datatype.At[T](m.mem, disp); e != nil {
+				if s := m.seize(uintptr(disp)*datatype.Size[T](), datatype.Size[T](), w.v.c.holder); s != nil {
 					old := *e
-					if op != rma.Sum || !elem.Add64(w.v.typ.Kind, e, &v) {
-						kernel(elem.One(e), elem.Borrow(&v))
+					if op != rma.Sum || !datatype.Add64(w.v.typ.Kind, e, &v) {
+						kernel(datatype.One(e), datatype.Borrow(&v))
 					}
 					s.release()
-					host.OweFence()
+					sys.OweFence()
 					return old, nil
 				}
 			}
@@ -86,7 +86,7 @@ func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 
 func (w *Window[T]) fetchAndOp(v T, target, disp int, operator rma.Op) (old T, err error) {
 	o := operation{name: "window.FetchAndOp", action: actFetch, operator: operator, target: target, disp: disp}
-	err = w.view().startValue(&o, elem.One(&v), nil, elem.One(&old))
+	err = w.view().startValue(&o, datatype.One(&v), nil, datatype.One(&old))
 	return old, err
 }
 
@@ -94,7 +94,7 @@ func (w *Window[T]) fetchAndOp(v T, target, disp int, operator rma.Op) (old T, e
 // next flush, unlock, Fence or Complete.
 func (w *Window[T]) FetchAndOpInto(result *T, v T, target, disp int, op rma.Op) error {
 	o := operation{name: "window.FetchAndOpInto", action: actFetch, operator: op, target: target, disp: disp}
-	return startInto(w, &o, result, elem.One(&v), nil)
+	return startInto(w, &o, result, datatype.One(&v), nil)
 }
 
 // CompareAndSwap sets one of the target's elements to new if it equals old, atomically, and returns
@@ -103,14 +103,14 @@ func (w *Window[T]) FetchAndOpInto(result *T, v T, target, disp int, op rma.Op) 
 func (w *Window[T]) CompareAndSwap(old, new T, target, disp int) (T, error) {
 	if w != nil {
 		if m := w.v.direct(target); m != nil && w.v.typ.Kind.Comparable() {
-			if e := elem.At[T](m.mem, disp); e != nil {
-				if s := m.seize(uintptr(disp)*elem.Size[T](), elem.Size[T](), w.v.c.holder); s != nil {
+			if e := datatype.At[T](m.mem, disp); e != nil {
+				if s := m.seize(uintptr(disp)*datatype.Size[T](), datatype.Size[T](), w.v.c.holder); s != nil {
 					found := *e
-					if elem.Same(&found, &old) {
+					if datatype.Same(&found, &old) {
 						*e = new
 					}
 					s.release()
-					host.OweFence()
+					sys.OweFence()
 					return found, nil
 				}
 			}
@@ -121,7 +121,7 @@ func (w *Window[T]) CompareAndSwap(old, new T, target, disp int) (T, error) {
 
 func (w *Window[T]) compareAndSwap(old, new T, target, disp int) (found T, err error) {
 	o := operation{name: "window.CompareAndSwap", action: actSwap, target: target, disp: disp}
-	err = w.view().startValue(&o, elem.One(&old), elem.One(&new), elem.One(&found))
+	err = w.view().startValue(&o, datatype.One(&old), datatype.One(&new), datatype.One(&found))
 	return found, err
 }
 
@@ -129,5 +129,5 @@ func (w *Window[T]) compareAndSwap(old, new T, target, disp int) (found T, err e
 // by the next flush, unlock, Fence or Complete.
 func (w *Window[T]) CompareAndSwapInto(result *T, old, new T, target, disp int) error {
 	o := operation{name: "window.CompareAndSwapInto", action: actSwap, target: target, disp: disp}
-	return startInto(w, &o, result, elem.One(&old), elem.One(&new))
+	return startInto(w, &o, result, datatype.One(&old), datatype.One(&new))
 }

@@ -3,7 +3,7 @@ package window
 import (
 	"encoding/binary"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 )
 
 // A tail is the last record of a batch, if a put that follows on from it may lengthen it.
@@ -39,7 +39,7 @@ func (v *view) append(src []byte, target, disp int) bool {
 // shortPut is a multiple of 8, so that it covers the padding.
 const shortPut = 256
 
-func (l *link) addPut(typ *elem.Type, src []byte, offset uint64) {
+func (l *link) addPut(typ *datatype.Type, src []byte, offset uint64) {
 	t, end := &l.tail, len(l.batch)
 	if t.end != end || t.next != offset || end-t.at+len(src) > maxElement {
 		t.at = end

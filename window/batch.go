@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/layout"
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -21,7 +21,7 @@ const (
 	backstopDelay = time.Millisecond
 )
 
-var byteType, _ = elem.Of[byte]()
+var byteType, _ = datatype.Of[byte]()
 
 // start starts a valid operation.
 func (l *link) start(v *view, o *operation) error {
@@ -154,7 +154,7 @@ func (l *link) addShaped(v *view, o *operation) error {
 }
 
 // addData ends the record of n elements from number skip on.
-func (l *link) addData(typ *elem.Type, o *operation, skip, n int) error {
+func (l *link) addData(typ *datatype.Type, o *operation, skip, n int) error {
 	size := n * typ.Size
 	if o.sends() {
 		data := l.batch[len(l.batch):][:size]

@@ -3,8 +3,8 @@ package window
 import (
 	"sync"
 
-	"github.com/onesided/onesided/internal/debug"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/sys/debug"
 )
 
 // bounceSize is how much data can be under way to or from one rank of the other byte order.
@@ -19,7 +19,7 @@ type bounce struct {
 }
 
 type bouncedGet struct {
-	typ      *elem.Type
+	typ      *datatype.Type
 	dst, src []byte
 }
 
@@ -73,7 +73,7 @@ func (l *link) drain() error {
 	return err
 }
 
-func (l *link) convert(typ *elem.Type, dst, src []byte) {
+func (l *link) convert(typ *datatype.Type, dst, src []byte) {
 	if typ.Swap(dst, src); debug.Enabled && l.c.n.Disguised {
 		typ.Swap(dst, dst) // its memory is not in the order that it claims
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/rma"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/segment"
@@ -21,7 +21,7 @@ type core struct {
 	me     int
 	holder uint32 // what this rank writes into a stripe
 	flavor Flavor
-	typ    *elem.Type // as the constructor had it
+	typ    *datatype.Type // as the constructor had it
 	slots  int
 	peers  []peer
 	info   info

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/heap"
-	"github.com/onesided/onesided/internal/layout"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/segment"
 	"github.com/onesided/onesided/rma"
@@ -30,7 +30,7 @@ func Allocate[T any](c *comm.Comm, n int, opts ...Option) (*Window[T], error) {
 // of the host reach memory from [AllocMem] by loads and stores, and any other by messages. See
 // [Allocate] for what all constructors share.
 func Create[T any](c *comm.Comm, mem []T, opts ...Option) (*Window[T], error) {
-	return construct[T](c, FlavorCreate, len(mem), elem.Bytes(mem), opts)
+	return construct[T](c, FlavorCreate, len(mem), datatype.Bytes(mem), opts)
 }
 
 // CreateDynamic makes a window with no memory, to which each rank may [Window.Attach] its own. See
@@ -45,7 +45,7 @@ func construct[T any](in *comm.Comm, flavor Flavor, n int, mem []byte, opts []Op
 	if err := parent.Err(); err != nil {
 		return nil, call.End(0, err)
 	}
-	typ, status := elem.Of[T]()
+	typ, status := datatype.Of[T]()
 	c := &core{
 		n: parent.Node, me: parent.Me, holder: uint32(parent.Node.Rank + 1),
 		flavor: flavor, typ: typ, peers: make([]peer, parent.Size()),
@@ -61,13 +61,13 @@ func construct[T any](in *comm.Comm, flavor Flavor, n int, mem []byte, opts []Op
 	return &Window[T]{v: c.viewAs(typ)}, call.End(len(b.data.Mem), nil)
 }
 
-func (c *core) viewAs(typ *elem.Type) view {
+func (c *core) viewAs(typ *datatype.Type) view {
 	v := view{peers: c.peers, c: c, typ: typ, unit: layout.Unit{Size: typ.Size, Stride: typ.Size}}
 	if c.flavor != FlavorDynamic {
 		v.fast = c.peers
 	}
 	for op := rma.Sum; op < kernelCount && typ.Size <= maxElement; op++ {
-		v.kernels[op] = elem.KernelOf(typ.Kind, op)
+		v.kernels[op] = datatype.KernelOf(typ.Kind, op)
 	}
 	return v
 }
@@ -155,7 +155,7 @@ func (b *builder) allocateAligned(skip, size int) (segment.Segment, error) {
 	if err != nil {
 		return segment.Segment{}, err
 	}
-	for b.keep(s); size > 0 && !elem.Aligned(s.Mem[skip:], align); {
+	for b.keep(s); size > 0 && !datatype.Aligned(s.Mem[skip:], align); {
 		skip += cacheLine
 	}
 	return part(s, skip, size), nil

@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/onesided/onesided/arch"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/memory/sorted"
 	"github.com/onesided/onesided/internal/segment"
-	"github.com/onesided/onesided/internal/sorted"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -19,7 +19,7 @@ import (
 func (w *Window[T]) Attach(mem []T) (disp int, err error) {
 	call := w.core().group().Begin("window.Attach", -1)
 	if err = w.view().checkDynamic(); err == nil {
-		disp, err = w.v.c.attach(elem.Bytes(mem), uint64(w.v.unit.Size))
+		disp, err = w.v.c.attach(datatype.Bytes(mem), uint64(w.v.unit.Size))
 	}
 	return disp, call.End(0, err)
 }
@@ -30,7 +30,7 @@ func (w *Window[T]) Detach(mem []T) error {
 	call := w.core().group().Begin("window.Detach", -1)
 	err := w.view().checkDynamic()
 	if err == nil {
-		err = w.v.c.detach(elem.Bytes(mem))
+		err = w.v.c.detach(datatype.Bytes(mem))
 	}
 	return call.End(0, err)
 }
@@ -71,7 +71,7 @@ func (c *core) attach(mem []byte, size uint64) (disp int, err error) {
 	t := &c.regions
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r, address := &region{mem: mem, size: uint64(len(mem))}, elem.Address(mem)
+	r, address := &region{mem: mem, size: uint64(len(mem))}, datatype.Address(mem)
 	if t.closed {
 		return 0, errFreed
 	}
@@ -134,11 +134,11 @@ func (c *core) detach(mem []byte) error {
 	t := &c.regions
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	at, r, ok := t.byAddress.Floor(elem.Address(mem))
+	at, r, ok := t.byAddress.Floor(datatype.Address(mem))
 	switch {
 	case len(mem) == 0:
 		return nil
-	case !ok || at != elem.Address(mem):
+	case !ok || at != datatype.Address(mem):
 		return fmt.Errorf("%w: no attached region begins at that memory", rma.ErrRange)
 	}
 	t.byAddress.Delete(at)

@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/onesided/onesided/internal/debug"
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -16,7 +16,7 @@ type task struct {
 	spot
 	skip     int
 	src, dst []byte
-	kernel   elem.Kernel
+	kernel   datatype.Kernel
 }
 
 // execute does the records of a batch, and appends their results. It trusts nothing in them, and
@@ -97,7 +97,7 @@ func (t *task) wellTyped(n int) bool {
 	case actSwap:
 		return n == 1 && t.kind.Comparable() && t.unit.Size == t.kind.Size()
 	case actAccumulate, actFetch:
-		t.kernel = elem.KernelOf(t.kind, t.operator)
+		t.kernel = datatype.KernelOf(t.kind, t.operator)
 		return t.kernel != nil && (t.operator >= rma.Replace || t.unit.Size%t.kind.Size() == 0)
 	default:
 		return true
@@ -116,7 +116,7 @@ func (t *task) do() fault {
 	if t.mem == nil {
 		return newFault(faultRange, offset)
 	}
-	if t.action >= actAccumulate && !elem.Aligned(t.mem, min(int(t.form&^shaped), elem.MaxAlign)) {
+	if t.action >= actAccumulate && !datatype.Aligned(t.mem, min(int(t.form&^shaped), datatype.MaxAlign)) {
 		return newFault(faultAlignment, offset)
 	}
 	t.unmask(t.src)

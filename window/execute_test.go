@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -31,11 +31,11 @@ func serve(t *testing.T, records []byte) (mem []byte, g guest, ok bool) {
 var ones = bytes.Repeat([]byte{1}, 16)
 
 func plain(a action, op rma.Op, length uint32, offset uint64) []byte {
-	return append(record{a, op, elem.Int64, 8, length, offset}.append(nil), ones...)
+	return append(record{a, op, datatype.Int64, 8, length, offset}.append(nil), ones...)
 }
 
 func column(a action, offset, stride uint64) []byte {
-	b := binary.LittleEndian.AppendUint64(record{a, rma.Sum, elem.Int64, shaped | 8, 8, offset}.append(nil), stride)
+	b := binary.LittleEndian.AppendUint64(record{a, rma.Sum, datatype.Int64, shaped | 8, 8, offset}.append(nil), stride)
 	b, _ = layout.Vector(2, 1, 3).AppendPiece(b, 0, 8, bufferSize)
 	return append(b, ones...)
 }

@@ -3,7 +3,7 @@ package window
 import (
 	"cmp"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // Fence is collective. It ends the epoch that the last Fence opened and, unless NoSucceed is given,
@@ -28,7 +28,7 @@ func (c *core) fence(asserts []Assert) error {
 		defer c.mu.Unlock()
 		return c.wrongEpoch(needIdle)
 	}
-	host.StoreRelease(&c.mode, modeBusy)
+	sys.StoreRelease(&c.mode, modeBusy)
 	c.mu.Unlock()
 
 	c.closeGates()
@@ -41,9 +41,9 @@ func (c *core) fence(asserts []Assert) error {
 	flushed := c.flushLinks(how)
 	err = cmp.Or(c.g.Barrier(), c.g.Err())
 	if all&NoSucceed != 0 || err != nil {
-		host.StoreRelease(&c.mode, modeNone)
+		sys.StoreRelease(&c.mode, modeNone)
 	} else {
-		host.StoreRelease(&c.mode, modeFenced)
+		sys.StoreRelease(&c.mode, modeFenced)
 	}
 	return cmp.Or(flushed, err)
 }
@@ -51,7 +51,7 @@ func (c *core) fence(asserts []Assert) error {
 // closeGates is for the call that has made the window busy.
 func (c *core) closeGates() {
 	for _, p := range c.opened {
-		host.StoreRelease(&p.gate, 0)
+		sys.StoreRelease(&p.gate, 0)
 	}
 	c.opened = c.opened[:0]
 }
@@ -61,8 +61,8 @@ func (c *core) openFence(p *peer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if mode := c.mode.Load(); (mode == modeFenced || mode == modeFence) && p.gate.Load() != gateOpen {
-		host.StoreRelease(&c.mode, modeFence)
-		host.StoreRelease(&p.gate, gateOpen)
+		sys.StoreRelease(&c.mode, modeFence)
+		sys.StoreRelease(&p.gate, gateOpen)
 		c.opened = append(c.opened, p)
 	}
 	return p.gate.Load()&gateOpen != 0

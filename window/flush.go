@@ -3,7 +3,7 @@ package window
 import (
 	"cmp"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // Flush completes this rank's earlier operations on a target, remotely. It needs a lock on the target.
@@ -23,14 +23,14 @@ func (w *Window[T]) FlushLocalAll() error { return w.core().flushAll("window.Flu
 func (w *Window[T]) Sync() error {
 	c := w.core()
 	call := c.group().Begin("window.Sync", -1)
-	host.Fence()
+	sys.Fence()
 	return call.End(0, c.err())
 }
 
 func (v *view) flush(target int, remote bool) error {
 	if v != nil && uint(target) < uint(len(v.peers)) {
 		if p := &v.peers[target]; p.access()&gatePassive != 0 && p.ready.Load() != nil {
-			host.Fence()
+			sys.Fence()
 			return nil
 		}
 	}
@@ -55,7 +55,7 @@ func (c *core) flushSlow(target int, remote bool) error {
 	if gate&gatePassive == 0 {
 		return call.End(0, c.refuse("a lock on that rank"))
 	}
-	host.Fence()
+	sys.Fence()
 	if remote && gate&gateAll == 0 && p.owed.Load() != 0 {
 		err = p.link().acquire()
 	}
@@ -73,7 +73,7 @@ func (c *core) flushAll(name string, how completion) error {
 	if c.firstGate(gatePassive) == nil {
 		return call.End(0, c.refuse("a lock"))
 	}
-	host.Fence()
+	sys.Fence()
 	return call.End(0, c.flushLinks(how))
 }
 

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/transport"
@@ -45,8 +45,8 @@ func (c *core) headerSize() int { return controlSize + c.countsSize() + lock.Siz
 
 func (c *core) headerAt(mem []byte, home *peer) header {
 	return header{
-		control: &elem.Slice[control](mem)[0],
-		counts:  elem.Slice[atomic.Uint64](mem[controlSize:][:c.countsSize()]),
+		control: &datatype.Slice[control](mem)[0],
+		counts:  datatype.Slice[atomic.Uint64](mem[controlSize:][:c.countsSize()]),
 		cell:    lock.At(mem[controlSize+c.countsSize():], len(c.peers), true, (*waker)(home)),
 	}
 }

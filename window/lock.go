@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/node"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -53,7 +53,7 @@ func (w *Window[T]) UnlockAll() error {
 func (v *view) lockShared(target int, asserts []Assert) error {
 	if p, m := v.lockable(target); m != nil && len(asserts) == 0 && v.c.claim(p) {
 		if m.cell.Enter(v.c.me) {
-			host.StoreRelease(&p.gate, sharedGate)
+			sys.StoreRelease(&p.gate, sharedGate)
 			return nil
 		}
 		p.gate.Store(0)
@@ -171,14 +171,14 @@ func (v *view) unlock(target int) error {
 		case m == nil:
 		case gate == 0:
 			if h := p.hold.Load(); h != 0 && m.cell.DropHold(v.c.me, lock.Hold(h)) {
-				host.StoreRelease(&p.hold, 0)
+				sys.StoreRelease(&p.hold, 0)
 				return nil
 			}
 		case gate|gateExclusive == exclusiveGate && p.gate.CompareAndSwap(gate, gateBusy):
 			if gate != exclusiveGate || !m.cell.Drop() {
 				release(&m.cell, v.c.me, gateMode(gate))
 			}
-			host.StoreRelease(&p.gate, 0)
+			sys.StoreRelease(&p.gate, 0)
 			return nil
 		}
 	}
@@ -232,7 +232,7 @@ func (p *peer) unlock(gate uint32) (number uint64, err error) {
 	if gate&gateUnchecked == 0 {
 		release(&m.cell, p.c.me, gateMode(gate))
 	} else {
-		host.Fence()
+		sys.Fence()
 	}
 	return 0, err
 }

@@ -2,7 +2,7 @@ package window
 
 import (
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/segment"
 )
@@ -16,7 +16,7 @@ func AllocMem[T any](c *comm.Comm, n int) ([]T, error) {
 	if err := g.Usable(); err != nil {
 		return nil, call.End(0, err)
 	}
-	typ, err := elem.Of[T]()
+	typ, err := datatype.Of[T]()
 	if err != nil {
 		return nil, call.End(0, err)
 	}
@@ -25,7 +25,7 @@ func AllocMem[T any](c *comm.Comm, n int) ([]T, error) {
 		return nil, call.End(0, err)
 	}
 	mem, err := g.Node.Heap.Alloc(size)
-	return elem.Slice[T](mem), call.End(size, err)
+	return datatype.Slice[T](mem), call.End(size, err)
 }
 
 // FreeMem frees a slice that [AllocMem] returned. It is rma.ErrArg for any other, and for one that a
@@ -36,5 +36,5 @@ func FreeMem[T any](c *comm.Comm, mem []T) error {
 	if err := g.Usable(); err != nil || cap(mem) == 0 {
 		return call.End(0, err)
 	}
-	return call.End(0, g.Node.Heap.Free(elem.Bytes(mem)))
+	return call.End(0, g.Node.Heap.Free(datatype.Bytes(mem)))
 }

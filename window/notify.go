@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -12,7 +12,7 @@ import (
 // happens once the data can be loaded there, with no flush, and in order from one origin.
 func (w *Window[T]) PutNotify(src []T, target, disp, slot int) error {
 	return w.view().start(&operation{
-		name: "window.PutNotify", action: actPut, src: elem.Bytes(src), from: run(src),
+		name: "window.PutNotify", action: actPut, src: datatype.Bytes(src), from: run(src),
 		target: target, disp: disp, at: run(src), notifies: true, slot: slot,
 	})
 }

@@ -1,10 +1,10 @@
 package window
 
 import (
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/host"
-	"github.com/onesided/onesided/internal/layout"
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/progress/request"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -55,7 +55,7 @@ func (v *view) start(o *operation) error {
 
 func (o *operation) sends() bool { return o.action.sends(o.operator) }
 
-func (v *view) kernel(op rma.Op) elem.Kernel {
+func (v *view) kernel(op rma.Op) datatype.Kernel {
 	if op < kernelCount {
 		return v.kernels[op]
 	}
@@ -109,7 +109,7 @@ func (v *view) locate(o *operation, p *peer, m *mapping) ([]byte, error) {
 		return nil, nil
 	}
 	mem := r.mem[o.offset-r.start:]
-	if o.action >= actAccumulate && !elem.Aligned(mem, v.typ.Align) {
+	if o.action >= actAccumulate && !datatype.Aligned(mem, v.typ.Align) {
 		return nil, newFault(faultAlignment, o.offset).err(v.c)
 	}
 	return mem, nil
@@ -123,7 +123,7 @@ func (v *view) perform(o *operation, s *spot) {
 	case o.action == actPut:
 		layout.Copy(s.mem, s.at, s.unit, o.src, o.from, packed)
 	case o.action == actGet:
-		host.PayFence()
+		sys.PayFence()
 		layout.Copy(o.dst, o.into, packed, s.mem, s.at, s.unit)
 	case o.action == actSwap:
 		s.swap(o.src, o.dst)
@@ -133,12 +133,12 @@ func (v *view) perform(o *operation, s *spot) {
 		o.stage(s, v.kernels[o.operator], packed)
 	}
 	if o.awaited != nil { // it is complete on return
-		host.OweFence()
+		sys.OweFence()
 	}
 }
 
 // stage accumulates by way of a buffer, which also lets the result be the source.
-func (o *operation) stage(s *spot, kernel elem.Kernel, packed layout.Unit) {
+func (o *operation) stage(s *spot, kernel datatype.Kernel, packed layout.Unit) {
 	const half = bufferSize / 2
 	b := getBuffer(0)
 	defer b.release()

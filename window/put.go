@@ -1,10 +1,10 @@
 package window
 
 import (
-	"github.com/onesided/onesided/internal/bulk"
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/host"
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -16,7 +16,7 @@ func (w *Window[T]) reach(target, disp, n int) []T {
 	}
 	p := &w.v.fast[target]
 	if m := p.ready.Load(); m != nil {
-		mem := elem.Slice[T](m.mem)
+		mem := datatype.Slice[T](m.mem)
 		if uint(disp) <= uint(len(mem)) && n <= len(mem)-disp && (p.access()&gateOpen != 0 || w.v.c.admit(p) == nil) {
 			return mem[disp:][:n]
 		}
@@ -29,7 +29,7 @@ func (w *Window[T]) reach(target, disp, n int) []T {
 func (w *Window[T]) Put(src []T, target, disp int) error {
 	if w != nil && len(src) == 1 {
 		if m := w.v.direct(target); m != nil {
-			if e := elem.At[T](m.mem, disp); e != nil {
+			if e := datatype.At[T](m.mem, disp); e != nil {
 				*e = src[0]
 				return nil
 			}
@@ -40,14 +40,14 @@ func (w *Window[T]) Put(src []T, target, disp int) error {
 
 func (w *Window[T]) put(src []T, target, disp int) error {
 	if mem := w.reach(target, disp, len(src)); mem != nil {
-		bulk.Copy(elem.Bytes(mem), elem.Bytes(src))
+		bulk.Copy(datatype.Bytes(mem), datatype.Bytes(src))
 		return nil
 	}
-	if w.view().append(elem.Bytes(src), target, disp) {
+	if w.view().append(datatype.Bytes(src), target, disp) {
 		return nil
 	}
 	return w.view().start(&operation{
-		name: "window.Put", action: actPut, src: elem.Bytes(src), from: run(src), target: target, disp: disp, at: run(src),
+		name: "window.Put", action: actPut, src: datatype.Bytes(src), from: run(src), target: target, disp: disp, at: run(src),
 	})
 }
 
@@ -55,7 +55,7 @@ func (w *Window[T]) put(src []T, target, disp int) error {
 func (w *Window[T]) PutValue(v T, target, disp int) error {
 	if w != nil {
 		if m := w.v.direct(target); m != nil {
-			if e := elem.At[T](m.mem, disp); e != nil {
+			if e := datatype.At[T](m.mem, disp); e != nil {
 				*e = v
 				return nil
 			}
@@ -69,11 +69,11 @@ func (w *Window[T]) putValue(v T, target, disp int) error {
 		mem[0] = v
 		return nil
 	}
-	if w.view().append(elem.One(&v), target, disp) {
+	if w.view().append(datatype.One(&v), target, disp) {
 		return nil
 	}
 	o := operation{name: "window.PutValue", action: actPut, target: target, disp: disp}
-	return w.view().startValue(&o, elem.One(&v), nil, nil)
+	return w.view().startValue(&o, datatype.One(&v), nil, nil)
 }
 
 // Get copies the target's elements from disp on to dst. It is complete at the next flush, unlock,
@@ -81,8 +81,8 @@ func (w *Window[T]) putValue(v T, target, disp int) error {
 func (w *Window[T]) Get(dst []T, target, disp int) error {
 	if w != nil && len(dst) == 1 {
 		if m := w.v.direct(target); m != nil {
-			if e := elem.At[T](m.mem, disp); e != nil {
-				host.PayFence()
+			if e := datatype.At[T](m.mem, disp); e != nil {
+				sys.PayFence()
 				dst[0] = *e
 				return nil
 			}
@@ -93,12 +93,12 @@ func (w *Window[T]) Get(dst []T, target, disp int) error {
 
 func (w *Window[T]) get(dst []T, target, disp int) error {
 	if mem := w.reach(target, disp, len(dst)); mem != nil {
-		host.PayFence()
-		bulk.Copy(elem.Bytes(dst), elem.Bytes(mem))
+		sys.PayFence()
+		bulk.Copy(datatype.Bytes(dst), datatype.Bytes(mem))
 		return nil
 	}
 	return w.view().start(&operation{
-		name: "window.Get", action: actGet, dst: elem.Bytes(dst), into: run(dst), target: target, disp: disp, at: run(dst),
+		name: "window.Get", action: actGet, dst: datatype.Bytes(dst), into: run(dst), target: target, disp: disp, at: run(dst),
 	})
 }
 
@@ -107,8 +107,8 @@ func (w *Window[T]) get(dst []T, target, disp int) error {
 func (w *Window[T]) GetValue(target, disp int) (T, error) {
 	if w != nil {
 		if m := w.v.direct(target); m != nil {
-			if e := elem.At[T](m.mem, disp); e != nil {
-				host.PayFence()
+			if e := datatype.At[T](m.mem, disp); e != nil {
+				sys.PayFence()
 				return *e, nil
 			}
 		}
@@ -118,7 +118,7 @@ func (w *Window[T]) GetValue(target, disp int) (T, error) {
 
 func (w *Window[T]) getValue(target, disp int) (v T, err error) {
 	o := operation{name: "window.GetValue", action: actGet, target: target, disp: disp}
-	err = w.view().startValue(&o, nil, nil, elem.One(&v))
+	err = w.view().startValue(&o, nil, nil, datatype.One(&v))
 	return v, err
 }
 
@@ -126,7 +126,7 @@ func (w *Window[T]) getValue(target, disp int) (v T, err error) {
 // on. The layout travels as a description, with the data, in one transfer.
 func (w *Window[T]) PutLayout(src []T, from rma.Layout, target, disp int, to rma.Layout) error {
 	return w.view().start(&operation{
-		name: "window.PutLayout", action: actPut, src: elem.Bytes(src), from: layout.Layout(from),
+		name: "window.PutLayout", action: actPut, src: datatype.Bytes(src), from: layout.Layout(from),
 		target: target, disp: disp, at: layout.Layout(to),
 	})
 }
@@ -134,7 +134,7 @@ func (w *Window[T]) PutLayout(src []T, from rma.Layout, target, disp int, to rma
 // GetLayout is [Window.Get] of the elements that from picks from disp on, to those that to picks in dst.
 func (w *Window[T]) GetLayout(dst []T, to rma.Layout, target, disp int, from rma.Layout) error {
 	return w.view().start(&operation{
-		name: "window.GetLayout", action: actGet, dst: elem.Bytes(dst), into: layout.Layout(to),
+		name: "window.GetLayout", action: actGet, dst: datatype.Bytes(dst), into: layout.Layout(to),
 		target: target, disp: disp, at: layout.Layout(from),
 	})
 }

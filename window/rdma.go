@@ -2,7 +2,7 @@ package window
 
 import (
 	"github.com/onesided/onesided/internal/group"
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 )
 

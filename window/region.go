@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"sync"
 
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/memory/sorted"
 	"github.com/onesided/onesided/internal/segment"
-	"github.com/onesided/onesided/internal/sorted"
 )
 
 // A region is attached memory: this rank's, or what it has learnt of a peer's.

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/group"
-	"github.com/onesided/onesided/internal/layout"
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -34,7 +34,7 @@ type read struct {
 	into   layout.Layout
 	skip   int
 	size   int
-	typ    *elem.Type // nil for a kindGet, whose data is all of dst
+	typ    *datatype.Type // nil for a kindGet, whose data is all of dst
 	last   bool
 
 	name    string

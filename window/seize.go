@@ -1,8 +1,8 @@
 package window
 
 import (
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/lock"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // An exclusive lock that is free, and in mapped memory, is taken without the peer's gate: the cell's
@@ -16,7 +16,7 @@ func (v *view) seize(target int, asserts []Assert) error {
 	if p, m := v.lockable(target); m != nil && len(asserts) == 0 && v.c.mayLock(p) {
 		if h := m.cell.Seize(v.c.me); h != 0 {
 			if v.c.mayLock(p) {
-				host.StoreRelease(&p.hold, uint32(h)|exclusiveGate)
+				sys.StoreRelease(&p.hold, uint32(h)|exclusiveGate)
 				return nil
 			}
 			m.cell.Release(v.c.me)
@@ -30,7 +30,7 @@ func (c *core) mayLock(p *peer) bool { return c.mode.Load() == modeLocks && p.ac
 // seized reports whether seize has opened an epoch on a peer whose gate shows none. It waits for a
 // seize that has the cell to keep it or give it back.
 func (p *peer) seized() bool {
-	for backoff := (host.Backoff{}); p.hold.Load() == 0; backoff.Pause() {
+	for backoff := (sys.Backoff{}); p.hold.Load() == 0; backoff.Pause() {
 		if m := p.ready.Load(); m == nil || !m.cell.HeldBy(p.c.me) {
 			return false
 		}

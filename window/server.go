@@ -3,7 +3,7 @@ package window
 import (
 	"time"
 
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/transport"
 )

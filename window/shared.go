@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/heap"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/segment"
@@ -28,14 +28,14 @@ func AllocateShared[T any](c *comm.Comm, n int, opts ...Option) (*Window[T], err
 func (w *Window[T]) Shared(rank int) ([]T, error) {
 	call := w.core().group().Begin("window.Shared", rank)
 	mem, err := w.view().shared(rank)
-	return elem.Slice[T](mem), call.End(0, err)
+	return datatype.Slice[T](mem), call.End(0, err)
 }
 
 // SharedAll returns all parts of a window from [AllocateShared] as one slice.
 func (w *Window[T]) SharedAll() ([]T, error) {
 	call := w.core().group().Begin("window.SharedAll", -1)
 	mem, err := w.view().sharedAll()
-	return elem.Slice[T](mem), call.End(0, err)
+	return datatype.Slice[T](mem), call.End(0, err)
 }
 
 var (

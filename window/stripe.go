@@ -5,9 +5,9 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/host"
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // Accumulating calls exclude each other by short locks, each over every sixteenth block of a rank's
@@ -26,7 +26,7 @@ type stripe struct {
 	_      [cacheLine - 4]byte
 }
 
-func (s *stripe) release() { host.StoreRelease(&s.holder, 0) }
+func (s *stripe) release() { sys.StoreRelease(&s.holder, 0) }
 
 // seize takes the stripe over size bytes at an offset, if there is just one, and it is free.
 func (h *control) seize(offset, size uintptr, holder uint32) *stripe {
@@ -68,7 +68,7 @@ func (s *spot) unlock(set uint16) {
 }
 
 func (c *core) contend(holder *atomic.Uint32) {
-	var backoff host.Backoff
+	var backoff sys.Backoff
 	for {
 		long := backoff.Pause()
 		other := holder.Load()
@@ -92,7 +92,7 @@ func (c *core) abandoned(holder uint32) bool {
 
 // update combines src into the picked elements from number skip on, after saving them in old. Both
 // are packed. old is nil if nobody wants it, and src if nothing changes.
-func (s *spot) update(skip int, kernel elem.Kernel, src, old []byte) {
+func (s *spot) update(skip int, kernel datatype.Kernel, src, old []byte) {
 	size, stride := s.unit.Size, s.unit.Stride
 	total, most := max(len(src), len(old)), max(longestHold/stride, 1)
 	cursor := s.at.Cursor(skip)

@@ -3,8 +3,8 @@ package window
 import (
 	"fmt"
 
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -35,6 +35,6 @@ func startInto[T any](w *Window[T], o *operation, result *T, first, second []byt
 	if result == nil {
 		return w.core().group().Begin(o.name, o.target).End(0, fmt.Errorf("%w: nil result", rma.ErrArg))
 	}
-	o.dst = elem.One(result)
+	o.dst = datatype.One(result)
 	return w.view().startValue(o, first, second, nil)
 }

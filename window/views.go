@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -29,14 +29,14 @@ func As[U, T any](w *Window[T]) (*Window[U], error) {
 	return u, call.End(0, nil)
 }
 
-func derive[U any](v *view) (*elem.Type, error) {
+func derive[U any](v *view) (*datatype.Type, error) {
 	if err := v.core().err(); err != nil {
 		return nil, err
 	}
-	return elem.Of[U]()
+	return datatype.Of[U]()
 }
 
-func (c *core) checkView(typ *elem.Type) error {
+func (c *core) checkView(typ *datatype.Type) error {
 	if err := c.checkByteOrder(); err != nil {
 		return err
 	}

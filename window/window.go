@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/layout"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
 )
 
 // Window is the memory that the ranks of a communicator expose to each other, as elements of T.
@@ -19,8 +19,8 @@ type view struct {
 	fast    []peer // the peers, if a displacement indexes their memory as a slice; else nil
 	peers   []peer
 	c       *core
-	typ     *elem.Type
-	kernels [kernelCount]elem.Kernel // by operator; nil where the type cannot be accumulated so
+	typ     *datatype.Type
+	kernels [kernelCount]datatype.Kernel // by operator; nil where the type cannot be accumulated so
 	unit    layout.Unit
 	offset  int  // of the field in the window's element
 	field   bool // made by Field
@@ -86,7 +86,7 @@ func (w *Window[T]) Translate(rank int, to *comm.Comm) (int, bool) {
 func (w *Window[T]) Local() []T {
 	if c := w.core(); c != nil && !w.v.field {
 		if m := c.self().mapping.Load(); m != nil {
-			return elem.Slice[T](m.mem)
+			return datatype.Slice[T](m.mem)
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/rma"
 )
@@ -62,7 +62,7 @@ func (a action) fetches() bool { return a == actLookup || a == actGet || a == ac
 type record struct {
 	action   action
 	operator rma.Op
-	kind     elem.Kind
+	kind     datatype.Kind
 	form     uint8  // the element's alignment, and shaped
 	length   uint32 // in bytes: of an element if shaped, else of them all
 	offset   uint64
@@ -82,7 +82,7 @@ func (r record) append(b []byte) []byte {
 }
 
 func decodeRecord(b []byte) record {
-	return record{action(b[0]), rma.Op(b[1]), elem.Kind(b[2]), b[3], binary.LittleEndian.Uint32(b[lengthAt:]), binary.LittleEndian.Uint64(b[8:])}
+	return record{action(b[0]), rma.Op(b[1]), datatype.Kind(b[2]), b[3], binary.LittleEndian.Uint32(b[lengthAt:]), binary.LittleEndian.Uint64(b[8:])}
 }
 
 // A fault says why a target refused an operation: a code, and above it the offset. 0 is none.

@@ -16,10 +16,10 @@ import (
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/ib"
-	"github.com/onesided/onesided/internal/host"
-	"github.com/onesided/onesided/internal/launch"
-	"github.com/onesided/onesided/internal/locality"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
+	"github.com/onesided/onesided/internal/bootstrap/locality"
 	"github.com/onesided/onesided/internal/settings"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/version"
 	"github.com/onesided/onesided/rma"
 )
@@ -111,7 +111,7 @@ func (r *report) limits() {
 	if cores, err := launch.Cores(); err == nil {
 		r.line("cores", ranges(slices.Concat(cores...)))
 	}
-	r.line("free memory", size(uint64(max(host.Available(), 0))&^(1<<20-1)))
+	r.line("free memory", size(uint64(max(sys.Available(), 0))&^(1<<20-1)))
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) == nil {
 		r.line("locked memory", size(limit.Cur)+" (ulimit -l)")

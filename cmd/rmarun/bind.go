@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/onesided/onesided/ib"
-	"github.com/onesided/onesided/internal/launch"
-	"github.com/onesided/onesided/internal/locality"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
+	"github.com/onesided/onesided/internal/bootstrap/locality"
 )
 
 // A binding is a value of -bind.

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/settings"
 )
 
@@ -51,7 +51,7 @@ func playRank(role string) error {
 	if err != nil {
 		return err
 	}
-	job, err := boot.Detect(s)
+	job, err := bootstrap.Detect(s)
 	if err != nil {
 		return err
 	}

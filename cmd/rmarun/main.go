@@ -15,7 +15,7 @@ import (
 	"log"
 	"os"
 
-	"github.com/onesided/onesided/internal/launch"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
 	"github.com/onesided/onesided/internal/version"
 )
 

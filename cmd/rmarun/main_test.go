@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/onesided/onesided/ib"
-	"github.com/onesided/onesided/internal/launch"
-	"github.com/onesided/onesided/internal/locality"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
+	"github.com/onesided/onesided/internal/bootstrap/locality"
 )
 
 func sortedLines(text string) []string { return slices.Sorted(strings.Lines(text)) }

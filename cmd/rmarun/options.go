@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/onesided/onesided/internal/boot"
-	"github.com/onesided/onesided/internal/launch"
+	"github.com/onesided/onesided/internal/bootstrap"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
 )
 
 const usage = "usage: rmarun [-keep-going] [-bind core|nic|none] -n N PROGRAM [ARGS] [: -n M PROGRAM [ARGS]]..."
@@ -26,8 +26,8 @@ func (o *options) flags(g *launch.Group, first bool) *flag.FlagSet {
 	set := flag.NewFlagSet("rmarun", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	ranks := func(text string) (err error) {
-		if g.N, err = strconv.Atoi(text); err != nil || g.N < 1 || g.N > boot.MaxRanks {
-			return fmt.Errorf("want a number of ranks from 1 to %d", boot.MaxRanks)
+		if g.N, err = strconv.Atoi(text); err != nil || g.N < 1 || g.N > bootstrap.MaxRanks {
+			return fmt.Errorf("want a number of ranks from 1 to %d", bootstrap.MaxRanks)
 		}
 		return nil
 	}

@@ -3,8 +3,8 @@ package group
 import (
 	"fmt"
 
-	"github.com/onesided/onesided/internal/bulk"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -40,7 +40,7 @@ func (g *Group) Allgatherv(src Data) (parts [][]byte, err error) {
 	c := g.begin(tagAllgatherv, sizeType)
 	defer c.end(&err)
 	sizes := make([]uint64, g.Size())
-	c.allgather(blocksOf(sizes), elem.Bytes([]uint64{uint64(len(src.Bytes))}))
+	c.allgather(blocksOf(sizes), datatype.Bytes([]uint64{uint64(len(src.Bytes))}))
 	b := c.uneven(sizes, src.Type)
 	if c.allgather(b, src.Bytes); c.err != nil {
 		return nil, nil
@@ -122,7 +122,7 @@ func (c *turn) pairwise(out func(rank int) []byte, in blocks) {
 }
 
 // Alltoallv sends parts[r] to rank r, and returns what each rank sent here.
-func (g *Group) Alltoallv(typ *elem.Type, parts [][]byte) (got [][]byte, err error) {
+func (g *Group) Alltoallv(typ *datatype.Type, parts [][]byte) (got [][]byte, err error) {
 	if err := g.admit(typ, 0); err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (g *Group) Alltoallv(typ *elem.Type, parts [][]byte) (got [][]byte, err err
 	for rank, part := range parts {
 		sizes[rank] = uint64(len(part))
 	}
-	c.alltoall(elem.Bytes(sizes), elem.Bytes(sizes), sizeType.Size)
+	c.alltoall(datatype.Bytes(sizes), datatype.Bytes(sizes), sizeType.Size)
 	in := c.uneven(sizes, typ)
 	if c.pairwise(func(rank int) []byte { return parts[rank] }, in); c.err != nil {
 		return nil, nil

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/onesided/onesided/internal/bulk"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -18,11 +18,11 @@ type blocks struct {
 
 // The types of the lengths that go before uneven blocks, and of bytes that are never converted.
 var (
-	sizeType, _ = elem.Of[uint64]()
-	byteType, _ = elem.Of[byte]()
+	sizeType, _ = datatype.Of[uint64]()
+	byteType, _ = datatype.Of[byte]()
 )
 
-func blocksOf(sizes []uint64) blocks { return blocks{buf: elem.Bytes(sizes), size: sizeType.Size} }
+func blocksOf(sizes []uint64) blocks { return blocks{buf: datatype.Bytes(sizes), size: sizeType.Size} }
 
 // even returns n blocks of scratch.
 func (c *turn) even(n, size int) blocks {
@@ -32,7 +32,7 @@ func (c *turn) even(n, size int) blocks {
 
 // uneven returns new blocks of the given sizes, or empty ones after an error. From here on the
 // turn's steps carry elements of typ.
-func (c *turn) uneven(sizes []uint64, typ *elem.Type) blocks {
+func (c *turn) uneven(sizes []uint64, typ *datatype.Type) blocks {
 	c.typ = typ
 	starts := make([]int, len(sizes)+1)
 	for i, size := range sizes {

@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onesided/onesided/internal/debug"
 	"github.com/onesided/onesided/internal/observe"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/rma"
 )
 

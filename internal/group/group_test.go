@@ -11,10 +11,10 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/node"
-	"github.com/onesided/onesided/internal/shm"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/transport/shm"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -38,7 +38,7 @@ func must[T any](v T, err error) T {
 func run(size int, body func(world *Group)) {
 	var ranks sync.WaitGroup
 	var town shm.Town
-	for _, job := range boot.InProcess(size) {
+	for _, job := range bootstrap.InProcess(size) {
 		ranks.Go(func() {
 			world := must(Start(node.Config{Job: job, Town: &town}))
 			if body(world); world.Usable() == nil {

@@ -3,7 +3,7 @@ package group
 import (
 	"sync/atomic"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // An envelope is what messages and receives are matched by. A receive's may hold wildcards.
@@ -61,7 +61,7 @@ type queue struct {
 
 func (q *queue) add(t *transfer) {
 	q.push(t, 0)
-	host.StoreRelease(&q.length, q.length.Load()+1)
+	sys.StoreRelease(&q.length, q.length.Load()+1)
 	if t.queued = true; q.fresh == nil {
 		q.fresh = t
 	}
@@ -72,7 +72,7 @@ func (q *queue) take(t *transfer) {
 		q.fresh = t.links[0].next
 	}
 	q.remove(t, 0)
-	host.StoreRelease(&q.length, q.length.Load()-1)
+	sys.StoreRelease(&q.length, q.length.Load()-1)
 	for thread := 1; thread <= int(t.indexed); thread++ {
 		key := t.patterns()[thread]
 		l := q.index[key]

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/onesided/onesided/internal/bulk"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/node"
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -23,7 +23,7 @@ var (
 
 func (t *transfer) status() Status { return Status{int(t.peer), int(t.tag), count(t.size, t.typ)} }
 
-func count(bytes int, typ *elem.Type) int {
+func count(bytes int, typ *datatype.Type) int {
 	if bytes == typ.Size {
 		return 1
 	}
@@ -210,7 +210,7 @@ func (g *Group) judge(t *transfer, h *transport.Header, payload []byte) (int, er
 }
 
 // checkType returns an error unless a message is made of whole elements of a type.
-func (g *Group) checkType(typ *elem.Type, h *transport.Header) error {
+func (g *Group) checkType(typ *datatype.Type, h *transport.Header) error {
 	from := int(h.A)
 	if err := g.checkPortable(typ, from); err != nil {
 		return blame(from, err)
@@ -269,7 +269,7 @@ func (g *Group) onData(h *transport.Header, payload []byte) {
 }
 
 // Probe describes the message that a receive would get. Without wait, it reports whether there is one.
-func (g *Group) Probe(typ *elem.Type, from, tag int, wait bool) (Status, bool, error) {
+func (g *Group) Probe(typ *datatype.Type, from, tag int, wait bool) (Status, bool, error) {
 	if err := g.checkEnvelope(typ, from, tag, true); err != nil {
 		return NoStatus, false, err
 	}
@@ -287,7 +287,7 @@ func (g *Group) Probe(typ *elem.Type, from, tag int, wait bool) (Status, bool, e
 	}
 }
 
-func (g *Group) peek(typ *elem.Type, pattern envelope) (Status, bool, error) {
+func (g *Group) peek(typ *datatype.Type, pattern envelope) (Status, bool, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	m := g.box(0).message(pattern)

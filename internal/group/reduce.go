@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/onesided/onesided/internal/bulk"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -14,7 +14,7 @@ import (
 // an operator, is refused at once.
 
 // KernelOf returns the kernel of a reduction.
-func KernelOf(typ *elem.Type, op rma.Op) (elem.Kernel, error) {
+func KernelOf(typ *datatype.Type, op rma.Op) (datatype.Kernel, error) {
 	if op == rma.Replace || op == rma.NoOp {
 		return nil, fmt.Errorf("%w: %v is for windows, not for reductions", rma.ErrArg, op)
 	}
@@ -22,7 +22,7 @@ func KernelOf(typ *elem.Type, op rma.Op) (elem.Kernel, error) {
 }
 
 // admit checks the arguments that all ranks share.
-func (g *Group) admit(typ *elem.Type, root int) error {
+func (g *Group) admit(typ *datatype.Type, root int) error {
 	if g.mixed && typ.CheckPortable() != nil {
 		return blame(-1, typ.CheckPortable())
 	}
@@ -30,7 +30,7 @@ func (g *Group) admit(typ *elem.Type, root int) error {
 }
 
 // Reduce combines every rank's src into the root's dst, up a binomial tree.
-func (g *Group) Reduce(dst []byte, src Data, combine elem.Kernel, root int) (err error) {
+func (g *Group) Reduce(dst []byte, src Data, combine datatype.Kernel, root int) (err error) {
 	if err := g.admit(src.Type, root); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ const longReduction = 64 << 10
 // The first ranks pair up, so that a power of two is left. Those exchange with partners at doubling
 // distances. With long data each keeps only half at every step, and a second part retraces the steps
 // to collect the pieces.
-func (g *Group) Allreduce(dst []byte, src Data, combine elem.Kernel) (err error) {
+func (g *Group) Allreduce(dst []byte, src Data, combine datatype.Kernel) (err error) {
 	if err := g.admit(src.Type, 0); err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (q cube) partner(d int) int {
 }
 
 // reduceByHalves makes sum the reduction over the cube's dimensions from d up.
-func (c *turn) reduceByHalves(q cube, d int, sum, spare []byte, combine elem.Kernel) {
+func (c *turn) reduceByHalves(q cube, d int, sum, spare []byte, combine datatype.Kernel) {
 	if d == q.size {
 		return
 	}
@@ -156,7 +156,7 @@ func (c *turn) reduceByHalves(q cube, d int, sum, spare []byte, combine elem.Ker
 }
 
 // Scan combines the src of the ranks up to this one into dst; if exclusive, of those before it.
-func (g *Group) Scan(dst []byte, src Data, combine elem.Kernel, exclusive bool) (err error) {
+func (g *Group) Scan(dst []byte, src Data, combine datatype.Kernel, exclusive bool) (err error) {
 	if err := g.admit(src.Type, 0); err != nil {
 		return err
 	}

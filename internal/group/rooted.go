@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/onesided/onesided/internal/bulk"
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -114,7 +114,7 @@ func (g *Group) Gatherv(src Data, root int) (parts [][]byte, err error) {
 }
 
 // Scatterv returns this rank's one of the root's parts.
-func (g *Group) Scatterv(typ *elem.Type, parts [][]byte, root int) (mine []byte, err error) {
+func (g *Group) Scatterv(typ *datatype.Type, parts [][]byte, root int) (mine []byte, err error) {
 	if err := g.admit(typ, root); err != nil {
 		return nil, err
 	}

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/onesided/onesided/internal/elem"
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -22,7 +22,7 @@ const (
 // Data is the memory of a slice, and its element type.
 type Data struct {
 	Bytes []byte
-	Type  *elem.Type
+	Type  *datatype.Type
 }
 
 // DataOf describes a slice. The error is the group's Err, or else that of the type.
@@ -30,11 +30,11 @@ func DataOf[T any](g *Group, s []T) (Data, error) {
 	if err := g.Err(); err != nil {
 		return Data{}, err
 	}
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil {
 		return Data{}, err
 	}
-	return Data{elem.Bytes(s), t}, nil
+	return Data{datatype.Bytes(s), t}, nil
 }
 
 // isPlain reports whether an envelope names a member and a tag, and passes checkEnvelope for any type.
@@ -43,7 +43,7 @@ func (g *Group) isPlain(peer, tag int) bool {
 }
 
 // checkEnvelope checks the arguments of a send or, if wild, of a receive.
-func (g *Group) checkEnvelope(typ *elem.Type, peer, tag int, wild bool) error {
+func (g *Group) checkEnvelope(typ *datatype.Type, peer, tag int, wild bool) error {
 	if uint(tag) > MaxTag && (!wild || tag != AnyTag) {
 		return fmt.Errorf("%w: tag %d is not in 0 to %d", rma.ErrArg, tag, MaxTag)
 	}
@@ -56,7 +56,7 @@ func (g *Group) checkEnvelope(typ *elem.Type, peer, tag int, wild bool) error {
 	return g.checkRank(peer)
 }
 
-func (g *Group) checkPortable(typ *elem.Type, peer int) error {
+func (g *Group) checkPortable(typ *datatype.Type, peer int) error {
 	if g.mixed && g.Node.OtherWordSize(g.World(peer)) {
 		return typ.CheckPortable()
 	}

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/node"
-	"github.com/onesided/onesided/internal/request"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -37,7 +37,7 @@ type transfer struct {
 	ready    atomic.Bool
 
 	buf         []byte
-	typ         *elem.Type
+	typ         *datatype.Type
 	head        transport.Header // a message's own; for a send, the receiver's answer
 	ticket      uint32
 	size, moved int

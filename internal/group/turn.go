@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
@@ -31,7 +31,7 @@ type turn struct {
 	sync.Mutex
 	g       *Group
 	tag     int
-	typ     *elem.Type
+	typ     *datatype.Type
 	err     error
 	broken  bool
 	discord uint8 // flagDiscord or 0
@@ -89,7 +89,7 @@ func (c *turn) lowerDoom(number uint64) bool {
 }
 
 // begin waits for the group's turn. The caller must call end.
-func (g *Group) begin(tag int, typ *elem.Type) *turn {
+func (g *Group) begin(tag int, typ *datatype.Type) *turn {
 	c := &g.turn
 	c.Lock()
 	c.begun.Add(1)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 )
 
 // wakes is a Waker that records whom it was to wake.
@@ -20,7 +20,7 @@ func (w *wakes) Wake(rank int, proxied bool) {
 }
 
 func memory(ranks int, readers bool) []byte {
-	return elem.Bytes(make([]uint64, Size(ranks, readers)/8))
+	return datatype.Bytes(make([]uint64, Size(ranks, readers)/8))
 }
 
 // A script drives one cell through an interleaving of whole steps.

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -83,7 +83,7 @@ func (w *wire) change(set, clear Flags) {
 	defer w.mu.Unlock()
 	if f := w.mine[0]&^clear | set; f != w.mine[0] {
 		w.mine[0] = f
-		_ = w.failed(w.remote.Put(elem.Bytes(w.mine[:]), w.at+bytesAt+uint64(w.rank))) || w.failed(w.remote.Flush())
+		_ = w.failed(w.remote.Put(datatype.Bytes(w.mine[:]), w.at+bytesAt+uint64(w.rank))) || w.failed(w.remote.Flush())
 	}
 }
 
@@ -93,7 +93,7 @@ func (w *wire) read(first, n int) []atomic.Uint32 {
 		w.scratch = make([]atomic.Uint32, n)
 	}
 	quads := w.scratch[:n]
-	if w.failed(w.remote.Get(elem.Bytes(quads), w.at+bytesAt+4*uint64(first))) || w.failed(w.remote.Flush()) {
+	if w.failed(w.remote.Get(datatype.Bytes(quads), w.at+bytesAt+4*uint64(first))) || w.failed(w.remote.Flush()) {
 		clear(quads)
 	}
 	return quads

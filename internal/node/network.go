@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/onesided/onesided/ib"
-	"github.com/onesided/onesided/internal/tcp"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/transport/tcp"
 	"github.com/onesided/onesided/rma"
 )
 

@@ -7,14 +7,14 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/arch"
-	"github.com/onesided/onesided/internal/boot"
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/heap"
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/internal/settings"
-	"github.com/onesided/onesided/internal/shm"
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/transport/shm"
 )
 
 // The names of the transports.
@@ -40,7 +40,7 @@ type Node struct {
 	// Packed says that all ranks are on one machine, and outnumber their cores. They agree on it.
 	Packed bool
 
-	job      boot.Job
+	job      bootstrap.Job
 	exit     func(code int)
 	recorder *observe.Recorder // nil if nobody observes
 	shm      *shm.Transport
@@ -96,7 +96,7 @@ func (n *Node) OtherWordSize(rank int) bool { return (n.Arch(rank)^n.Arch(n.Rank
 
 // Direct reports whether this rank may load, store and update another's memory as its own.
 func (n *Node) Direct(rank int) bool {
-	return rank == n.Rank || host.Atomics64 && n.Link(rank) == Shm && n.Arch(rank) == n.Arch(n.Rank)
+	return rank == n.Rank || sys.Atomics64 && n.Link(rank) == Shm && n.Arch(rank) == n.Arch(n.Rank)
 }
 
 // Closed reports whether Close has begun.

@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/settings"
-	"github.com/onesided/onesided/internal/shm"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/transport/shm"
 	"github.com/onesided/onesided/internal/transport/transporttest"
 	"github.com/onesided/onesided/rma"
 )
@@ -53,7 +53,7 @@ func startAll(t *testing.T, size int, link string) []rank {
 	ranks := make([]rank, size)
 	var all sync.WaitGroup
 	var town shm.Town
-	for i, job := range boot.InProcess(size) {
+	for i, job := range bootstrap.InProcess(size) {
 		r := &ranks[i]
 		r.registry, r.exits = newDesk(0), make(chan int, 1)
 		all.Go(func() {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // A transport's goroutine needs one of Go's processors to serve a peer. If goroutines that compute
@@ -64,7 +64,7 @@ func (s *spares) check() {
 		return
 	}
 	defer s.mu.Unlock()
-	now := host.Now()
+	now := sys.Now()
 	if s.second == 0 || now-s.looked < time.Millisecond {
 		return
 	}

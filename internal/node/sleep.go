@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 func (n *Node) enlist(key Key, purpose Purpose) *sleeper {
 	s := spareSleepers.Get().(*sleeper)
-	s.purpose, s.since = purpose, host.Now()
+	s.purpose, s.since = purpose, sys.Now()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if s.next = n.sleepers[key]; s.next != nil {
@@ -136,7 +136,7 @@ func (n *Node) Waits() (lines []string) {
 	n.mu.Lock()
 	for key, s := range n.sleepers {
 		for ; s != nil; s = s.next {
-			waits = append(waits, wait{s.purpose, key.Index, host.Now() - s.since})
+			waits = append(waits, wait{s.purpose, key.Index, sys.Now() - s.since})
 		}
 	}
 	requests := n.expected - len(waits)

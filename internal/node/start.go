@@ -10,21 +10,21 @@ import (
 	"strconv"
 
 	"github.com/onesided/onesided/arch"
-	"github.com/onesided/onesided/internal/auth"
-	"github.com/onesided/onesided/internal/boot"
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/heap"
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/internal/settings"
-	"github.com/onesided/onesided/internal/shm"
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/transport/auth"
+	"github.com/onesided/onesided/internal/transport/shm"
 	"github.com/onesided/onesided/rma"
 )
 
 // Config is what a rank starts from.
 type Config struct {
-	Job      boot.Job
+	Job      bootstrap.Job
 	Settings settings.Settings
 	Status   error             // if not nil, start-up fails with it on every rank
 	Recorder *observe.Recorder // nil if nobody observes
@@ -125,9 +125,9 @@ func (n *Node) introduce(town *shm.Town, wires transport.Config) (record, error)
 	if n.Disguised {
 		word ^= arch.BigEndian
 	}
-	id, idErr := host.Identify()
-	cores, coresErr := host.Allowed()
-	kernel, wire := host.Kernel(), word.Wire()
+	id, idErr := sys.Identify()
+	cores, coresErr := sys.Allowed()
+	kernel, wire := sys.Kernel(), word.Wire()
 	hello := record{
 		helloHost: id[:], helloKernel: kernel[:], helloArch: wire[:], helloCores: cores,
 		helloForced: []byte(n.Settings.Transport), helloCard: nil,
@@ -168,10 +168,10 @@ func blame(rank int, err error) error { return &rma.Error{Op: "start-up", Rank: 
 // meet settles what follows from the first records. Every rank comes to the same verdict.
 func (n *Node) meet(all []record, wires *transport.Config) error {
 	mine, rivals := all[n.Rank], 0
-	cores := host.Cores(mine[helloCores])
+	cores := sys.Cores(mine[helloCores])
 	forced, forcer := "", 0
 	wires.OneHost, n.Packed = true, true
-	var used host.Cores
+	var used sys.Cores
 	for rank, other := range all {
 		var wire [4]byte
 		copy(wire[:], other[helloArch])

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
 	"github.com/onesided/onesided/internal/observe"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -107,7 +107,7 @@ func (w *Waiter) Pause(ctx context.Context) error {
 	w.turns++
 	if w.turns < spinTurns && n.hasCore() && (n.network == nil || w.purpose.Peer >= 0 && n.peers[w.purpose.Peer].near) {
 		if !n.shm.Poll() {
-			host.Relax()
+			sys.Relax()
 		}
 		return nil
 	}
@@ -147,7 +147,7 @@ func (w *Waiter) stayAwake() bool {
 		runtime.Gosched()
 	case n.hasCore() && w.turns < w.yielded+yieldTurns:
 		for range rest {
-			host.Relax()
+			sys.Relax()
 		}
 	default:
 		if w.turns += callTurns; !n.yield() {

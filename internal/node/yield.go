@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 const (
@@ -48,12 +48,12 @@ func (s *seat) hasCore() bool { return !s.crowded && s.shared.Load() == 0 }
 // yield offers the core to other threads and learns from how long they keep it. It reports false
 // if that is shunned.
 func (s *seat) yield() bool {
-	before := host.Now()
+	before := sys.Now()
 	if int64(before) < s.shunUntil.Load() {
 		return false
 	}
-	host.Yield()
-	switch now := host.Now(); {
+	sys.Yield()
+	switch now := sys.Now(); {
 	case s.thronged:
 	case now-before > slowYield:
 		shun := shunTime
@@ -81,6 +81,6 @@ func (s *seat) considerMoving(now time.Duration) {
 		s.stay = 0 // the last move lasted
 	}
 	s.taken, s.stay = 0, min(max(2*s.stay, shortestStay), longestStay)
-	host.Move()
-	s.stayUntil = host.Now() + s.stay
+	sys.Move()
+	s.stayUntil = sys.Now() + s.stay
 }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/onesided/onesided/internal/elem"
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/heap"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/rma"
@@ -75,7 +75,7 @@ func Expose(n *node.Node, mem []byte) Segment {
 func Of(mem []byte, p heap.Place) Segment {
 	return Segment{Mem: mem, Card: Card{
 		Size: uint64(len(mem)), Key: p.Key, Mapping: uint64(p.Size), Offset: uint64(p.Offset),
-		Address: uint8(elem.Address(mem)),
+		Address: uint8(datatype.Address(mem)),
 	}}
 }
 

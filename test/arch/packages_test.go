@@ -18,7 +18,7 @@ func TestUnits(t *testing.T) {
 	for _, goarch := range targets {
 		t.Run(goarch, func(t *testing.T) {
 			goTool(t, goarch, "test", "-short", "-count=1", "-vet=off", "-exec="+strings.Join(emulators[goarch], " "),
-				"./arch", "./internal/elem", "./internal/layout")
+				"./arch", "./internal/datatype", "./internal/datatype/layout")
 		})
 	}
 }
@@ -33,7 +33,7 @@ func TestVet(t *testing.T) {
 	targets := slices.Sorted(maps.Keys(emulators))
 	packages := []string{"./arch", "./cmd/...", "./comm", "./ib", "./internal/...", "./mutex", "./rma", "./window", "./test/conformance/..."}
 	if testing.Short() {
-		targets, packages = []string{"s390x", "mips", "386", "arm64"}, []string{"./arch", "./internal/elem", "./internal/host"}
+		targets, packages = []string{"s390x", "mips", "386", "arm64"}, []string{"./arch", "./internal/datatype", "./internal/sys"}
 	}
 	for _, goarch := range targets {
 		t.Run(goarch, func(t *testing.T) { goTool(t, goarch, append([]string{"vet"}, packages...)...) })

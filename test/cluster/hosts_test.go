@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/arch"
-	"github.com/onesided/onesided/internal/auth"
+	"github.com/onesided/onesided/internal/transport/auth"
 )
 
 // mixed is what the role "tickets" prints on two hosts of two ranks.

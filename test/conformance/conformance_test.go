@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/test/conformance"
 	"github.com/onesided/onesided/test/jobtest"
 )

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/mutex"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/window"

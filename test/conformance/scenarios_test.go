@@ -19,9 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/debug"
-	"github.com/onesided/onesided/internal/host"
-	"github.com/onesided/onesided/internal/launch"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/mutex"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/test/jobtest"
@@ -111,7 +111,7 @@ func crowd(world *comm.Comm) error {
 	check(w.LockAll())
 	for range crowdRounds {
 		check(m.Lock(context.Background()))
-		host.Yield() // so that a queue forms
+		sys.Yield() // so that a queue forms
 		check(cmp.Or(w.PutValue(must(w.GetValue(0, 0))+1, 0, 0), w.Flush(0), m.Unlock()))
 	}
 	check(cmp.Or(w.UnlockAll(), world.Barrier()))

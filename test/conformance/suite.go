@@ -12,7 +12,7 @@ import (
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/sys/debug"
 )
 
 // A Case is one check. All ranks call Run together. After it has failed on one rank, others may be

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/launch"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
 	"github.com/onesided/onesided/test/jobtest"
 )
 

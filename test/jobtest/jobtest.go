@@ -20,7 +20,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onesided/onesided/internal/launch"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
 )
 
 // variable holds the name of the program that a child process is to run.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/onesided/onesided/internal/boot"
+	"github.com/onesided/onesided/internal/bootstrap"
 )
 
 // ErrUsage marks a bad command line.
@@ -49,7 +49,7 @@ func Main(name string, program Program) {
 }
 
 // IsRank reports whether a launcher, or Job.Run, started this process.
-func IsRank() bool { return boot.Launched() }
+func IsRank() bool { return bootstrap.Launched() }
 
 // Parse parses a command line that has flags only. For -help it writes about and the flags to out.
 func Parse(fs *flag.FlagSet, args []string, about string, out io.Writer) error {

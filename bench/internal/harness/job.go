@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/launch"
+	"github.com/onesided/onesided/internal/bootstrap/launch"
 )
 
 // Placement says how ranks are connected and where they run.

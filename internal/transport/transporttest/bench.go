@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onesided/onesided/internal/host"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -49,9 +49,9 @@ func Benchmark(b *testing.B, open transport.Opener) {
 func Measure(b *testing.B, op func()) {
 	const batch = 4
 	times := make([]time.Duration, 0, 1<<20)
-	for i, last := 1, host.Now(); b.Loop(); i++ {
+	for i, last := 1, sys.Now(); b.Loop(); i++ {
 		if op(); i%batch == 0 && len(times) < cap(times) {
-			now := host.Now()
+			now := sys.Now()
 			times, last = append(times, now-last), now
 		}
 	}
@@ -103,7 +103,7 @@ func (p *player) poll() {
 	case p.patient:
 		runtime.Gosched()
 	default:
-		host.Relax()
+		sys.Relax()
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/onesided/onesided/internal/debug"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
 )
 

@@ -1,6 +1,0 @@
-//go:build !(amd64 || arm64) || race
-
-package elem
-
-// vectors returns no loops: all kernels are Go, which the race detector can see.
-func vectors() *vectorTable { return new(vectorTable) }

@@ -1,0 +1,185 @@
+package shm
+
+import (
+	"math/bits"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+const (
+	line       = 64
+	cellCount  = 512
+	bulkSize   = 256 << 10
+	inlineSize = 16
+	inboxSize  = int(unsafe.Sizeof(inbox{}))
+)
+
+// An inbox is a rank's one queue, written by all of its neighbours under a lock. A message takes a
+// cell, and bulk bytes too if its payload does not fit there.
+//
+// Ranks of any architecture share it, so its words have 32 bits, and those that count are
+// little-endian. Each group of words has a pair of cache lines to itself.
+type inbox struct {
+	// These seldom change, and so come first: the compiler checks a pointer by loading its first byte.
+	beat atomic.Uint32 // changes while the owner runs; orders nothing
+	left atomic.Uint32 // set before the owner closes its sockets in good order
+	_    [2*line - 8]byte
+
+	// The writer's rank+1. Taken by compare-and-swap and freed by an atomic store, which order the
+	// plain words after it. That store is also the fence between a cell's stamp and the doorbell.
+	writer                 atomic.Uint32
+	tail, bulkTail         little
+	seenHead, seenBulkHead little
+	_                      [2*line - 20]byte
+
+	// How far the reader is. It stores them (release) after its last look at the bytes they free.
+	head, bulkHead atomic.Uint32
+	// Writers that wait for room set this and then read head; the reader stores head and then reads
+	// this. They sleep with a timeout, so a missed wake-up only delays.
+	roomWanted atomic.Uint32
+	_          [2*line - 12]byte
+
+	// The doorbell. A writer publishes and then reads these; the owner changes one and then looks
+	// for a message. Both sides use sequentially consistent atomics, so one of them sees the other.
+	asleep, attended, expected atomic.Uint32
+	napping                    atomic.Uint32 // the goroutine that attends sleeps on this
+	_                          [2*line - 16]byte
+
+	cells [cellCount]cell
+	bulk  [bulkSize]byte
+}
+
+type cell struct {
+	// The cell's position+1. This store publishes the rest (release; the reader's load acquires).
+	stamp               atomic.Uint32
+	from, size, bulkEnd little
+	header              [transport.HeaderSize]byte
+	inline              [inlineSize]byte
+}
+
+var (
+	_ [line]byte                               = [unsafe.Sizeof(cell{})]byte{}
+	_ [8*line + cellCount*line + bulkSize]byte = [inboxSize]byte{}
+)
+
+// le turns a number to little-endian order, or back.
+func le(v uint32) uint32 {
+	if cpu.IsBigEndian {
+		return bits.ReverseBytes32(v)
+	}
+	return v
+}
+
+// yes is a true flag: the same in both byte orders.
+const yes = 0x01000001
+
+func flag(on bool) uint32 {
+	if on {
+		return yes
+	}
+	return 0
+}
+
+type little uint32
+
+func (l little) get() uint32   { return le(uint32(l)) }
+func (l *little) set(v uint32) { *l = little(le(v)) }
+
+func inboxAt(mem []byte) *inbox { return (*inbox)(unsafe.Pointer(&mem[:inboxSize][0])) }
+
+// at returns the message at a position, if it is published.
+func (in *inbox) at(position uint32) *cell {
+	if c := &in.cells[position%cellCount]; c.stamp.Load() == le(position+1) {
+		return c
+	}
+	return nil
+}
+
+func padded(size uint32) uint32 { return (size + line - 1) &^ (line - 1) }
+
+func (in *inbox) payload(c *cell) []byte {
+	size := c.size.get()
+	if size <= inlineSize {
+		return c.inline[:size:size]
+	}
+	return in.bulk[(c.bulkEnd.get()-padded(size))%bulkSize:][:size:size]
+}
+
+// append adds a message if there is room. The caller is the writer.
+func (in *inbox) append(from int, h *transport.Header, payload []byte) bool {
+	tail, bulkEnd, size := in.tail.get(), in.bulkTail.get(), uint32(len(payload))
+	if size > inlineSize {
+		if rest := bulkSize - bulkEnd%bulkSize; rest < size {
+			bulkEnd += rest // a payload never wraps
+		}
+		bulkEnd += padded(size)
+	}
+	if !in.fits(tail, bulkEnd) {
+		in.seenHead, in.seenBulkHead = little(in.head.Load()), little(in.bulkHead.Load())
+		if !in.fits(tail, bulkEnd) {
+			return false
+		}
+	}
+	c := &in.cells[tail%cellCount]
+	if size > inlineSize {
+		copy(in.bulk[(bulkEnd-padded(size))%bulkSize:], payload)
+	} else {
+		copy(c.inline[:], payload)
+	}
+	c.from.set(uint32(from))
+	c.size.set(size)
+	c.bulkEnd.set(bulkEnd)
+	h.Encode(&c.header)
+	// Nothing touches the cell from here on: that would take its line back from the reader.
+	sys.StoreRelease(&c.stamp, le(tail+1))
+	in.advance(bulkEnd)
+	return true
+}
+
+func (in *inbox) fits(tail, bulkEnd uint32) bool {
+	return tail-in.seenHead.get() < cellCount && bulkEnd-in.seenBulkHead.get() <= bulkSize
+}
+
+// advance moves the tail past a published cell.
+func (in *inbox) advance(bulkEnd uint32) {
+	in.bulkTail.set(bulkEnd)
+	in.tail.set(in.tail.get() + 1)
+}
+
+// mend finishes what a writer that died with the lock left: its message is whole, or unpublished.
+func (in *inbox) mend() {
+	tail := in.tail.get()
+	if c := in.at(tail); c != nil {
+		in.advance(c.bulkEnd.get())
+	} else if c := in.at(tail - 1); c != nil {
+		in.bulkTail = c.bulkEnd
+	}
+}
+
+// ring wakes the owner's goroutine, if a message would otherwise lie unread when it must not.
+func (in *inbox) ring(quiet bool) {
+	switch {
+	case quiet && in.expected.Load() == 0:
+	case in.attended.Load() != 0:
+		wake(&in.napping)
+	default:
+		wake(&in.asleep)
+	}
+}
+
+func wake(sleeping *atomic.Uint32) {
+	if sleeping.Load() != 0 && sleeping.Swap(0) != 0 {
+		sys.Wake(sleeping)
+	}
+}
+
+// rouse wakes the owner's goroutine whatever the flags say.
+func (in *inbox) rouse() {
+	in.asleep.Store(0)
+	sys.Wake(&in.asleep)
+}

@@ -1,0 +1,159 @@
+package shm
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+var (
+	errGone    = errors.New("its process ended")
+	errEvicted = errors.New("it has given this rank up")
+)
+
+type peer struct {
+	rank    int
+	inbox   atomic.Pointer[inbox] // set while it can be written to
+	watched atomic.Bool
+	exited  atomic.Bool   // nobody here waits for it any more
+	dead    atomic.Bool   // it has no shared page left, so an inbox's lock can be taken from it
+	lost    bool          // Lost was called; the reader's
+	settled chan struct{} // closed once it is attached or shut
+	ended   chan struct{} // closed once it is shut
+
+	mu    sync.Mutex
+	over  bool
+	cause error // why it was cut
+
+	beat   uint32 // these two are the heartbeat goroutine's
+	silent time.Duration
+}
+
+// attach opens the way to the peer, unless that is open or shut already.
+func (p *peer) attach(in *inbox) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watched.Store(true)
+	if !p.over && p.inbox.CompareAndSwap(nil, in) {
+		close(p.settled)
+	}
+}
+
+// shut closes the way for good. It returns why the peer is gone, or nil if it was shut before.
+func (p *peer) shut() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.over {
+		return nil
+	}
+	p.over = true
+	close(p.ended)
+	switch in := p.inbox.Swap(nil); {
+	case in == nil:
+		close(p.settled)
+	case in.left.Load() != 0 && p.cause == nil:
+		return transport.ErrLeft
+	}
+	if p.cause != nil {
+		return p.cause
+	}
+	return errGone
+}
+
+// reach returns the peer's inbox, or nil if it is gone or, without wait, not yet attached.
+func (t *Transport) reach(p *peer, wait bool) *inbox {
+	if in := p.inbox.Load(); in != nil {
+		return in
+	}
+	t.Watch(p.rank)
+	if wait {
+		<-p.settled
+	}
+	return p.inbox.Load()
+}
+
+// Watch implements transport.Transport.
+func (t *Transport) Watch(rank int) {
+	if p := t.peers[rank]; p != nil && !p.watched.Load() && !p.watched.Swap(true) {
+		t.goWork(func() { t.visit(p) })
+	}
+}
+
+// Cut implements transport.Transport. A process keeps the pages that it has mapped, so it is
+// killed, and lost only when it is dead.
+func (t *Transport) Cut(rank int, cause error) {
+	p := t.peers[rank]
+	p.mu.Lock()
+	first := p.cause == nil && !p.over
+	if first {
+		p.cause = cause
+	}
+	p.mu.Unlock()
+	if first {
+		t.Watch(rank)
+		t.goWork(func() { t.evict(p) })
+	}
+}
+
+// Exited implements transport.Mapper.
+func (t *Transport) Exited(rank int) bool {
+	p := t.peers[rank]
+	return p != nil && p.exited.Load()
+}
+
+// lose reports a peer that stores nothing more.
+func (t *Transport) lose(p *peer) {
+	cause := p.shut()
+	if cause == nil || t.closed.Load() {
+		return
+	}
+	p.exited.Store(true) // the reader may be waiting for a lock of that peer's
+	for backoff := (sys.Backoff{}); !t.reading.CompareAndSwap(0, 1); backoff.Pause() {
+		if t.closed.Load() {
+			return
+		}
+	}
+	t.drain()
+	p.lost = true
+	t.cfg.Receiver.Lost(p.rank, cause)
+	t.reading.Store(0)
+	t.inbox.rouse() // the peer may have died between clearing the doorbell's flag and ringing
+}
+
+// sooner returns the shorter of two timeouts, where 0 is forever.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+// heartbeat shows that this rank runs, and cuts the watched peers that do not. It counts its own
+// ticks, so that the time for which it was itself stopped is held against nobody.
+func (t *Transport) heartbeat(leastTimeout time.Duration) {
+	period := max(min(time.Second, leastTimeout/8), time.Millisecond)
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-t.done:
+			return
+		case <-ticker.C:
+		}
+		t.inbox.beat.Add(1)
+		for _, p := range t.peers {
+			if p == nil || !p.watched.Load() || p.exited.Load() || t.cfg.Timeout == 0 {
+				continue
+			}
+			if in := p.inbox.Load(); in != nil && in.beat.Load() != p.beat {
+				p.beat, p.silent = in.beat.Load(), 0
+			} else if p.silent += period; p.silent >= t.cfg.Timeout {
+				t.Cut(p.rank, transport.ErrSilent)
+			}
+		}
+	}
+}

@@ -1,0 +1,285 @@
+package shm
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
+)
+
+// A card is a process id, the random part of its abstract socket's name, and its Timeout.
+type card [4 + 8 + 8]byte
+
+func (c card) pid() int               { return int(binary.LittleEndian.Uint32(c[:])) }
+func (c card) timeout() time.Duration { return time.Duration(binary.LittleEndian.Uint64(c[12:])) }
+func (c card) address() *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@onesided-%x", c[4:12])}
+}
+
+// processes is the neighbourhood of ranks that are processes.
+type processes struct {
+	*arena
+	t        *Transport
+	card     card
+	listener *net.UnixListener
+	cards    map[int]card // by rank
+	pids     map[int]bool
+
+	mu     sync.Mutex
+	conns  map[*net.UnixConn]bool // nil once hung up
+	arenas map[int]int            // by rank, the descriptor
+}
+
+// Open opens the transport for a rank that is a process.
+func Open(cfg transport.Config) (*Transport, error) {
+	a, err := openArena()
+	if err != nil {
+		return nil, err
+	}
+	t := newTransport(cfg)
+	n := &processes{
+		arena: a, t: t, cards: map[int]card{}, pids: map[int]bool{},
+		conns: map[*net.UnixConn]bool{}, arenas: map[int]int{cfg.Rank: a.fd},
+	}
+	binary.LittleEndian.PutUint32(n.card[:], uint32(os.Getpid()))
+	_, _ = rand.Read(n.card[4:12]) // it never fails
+	binary.LittleEndian.PutUint64(n.card[12:], uint64(cfg.Timeout))
+	mem, _, err := a.Allocate(inboxSize)
+	if err == nil {
+		n.listener, err = net.ListenUnix("unix", n.card.address())
+	}
+	if err != nil {
+		a.unmapAll()
+		n.free()
+		return nil, err
+	}
+	t.neighbourhood, t.inbox = n, inboxAt(mem)
+	return t, nil
+}
+
+// Card implements transport.Transport.
+func (n *processes) Card() []byte { return n.card[:] }
+
+func (n *processes) start(cards [][]byte) (time.Duration, error) {
+	least := n.card.timeout()
+	for rank, c := range cards {
+		if len(c) == 0 {
+			continue
+		}
+		if len(c) != len(card{}) {
+			return 0, fmt.Errorf("%w: rank %d's shared-memory card has %d bytes", rma.ErrMismatch, rank, len(c))
+		}
+		n.cards[rank], n.pids[card(c).pid()] = card(c), true
+		least = sooner(least, card(c).timeout())
+	}
+	n.t.goWork(n.accept)
+	return least, nil
+}
+
+func (n *processes) yield() { sys.Yield() }
+
+// accept lets in the job's processes, as the kernel names them, and nobody else.
+func (n *processes) accept() {
+	for {
+		conn, err := n.listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // out of descriptors, for now
+			time.Sleep(10 * time.Millisecond)
+		} else if pid, err := sys.PeerPID(conn); err != nil || !n.pids[pid] || !n.t.goWork(func() { n.welcome(conn, pid) }) {
+			conn.Close()
+		}
+	}
+}
+
+// dial returns nil if the peer no longer listens. No other error is a sign of death.
+func (n *processes) dial(p *peer) *net.UnixConn {
+	for c := n.cards[p.rank]; !n.t.closed.Load(); time.Sleep(time.Millisecond) {
+		conn, err := net.DialUnix("unix", nil, c.address())
+		if errors.Is(err, unix.ECONNREFUSED) {
+			break
+		}
+		if err == nil {
+			if pid, err := sys.PeerPID(conn); err == nil && pid == c.pid() {
+				return conn
+			}
+			conn.Close() // a stranger has taken the name
+			break
+		}
+	}
+	return nil
+}
+
+// visit holds a connection for as long as the peer listens. A broken connection alone may mean
+// that one end ran out of descriptors; a name that is gone means that the peer has let go of all
+// shared memory, since both the kernel and hangUp unmap before they close sockets.
+func (n *processes) visit(p *peer) {
+	for pause := time.Duration(0); ; pause = min(2*pause+50*time.Microsecond, time.Second/10) {
+		time.Sleep(pause)
+		conn := n.dial(p)
+		if conn == nil {
+			break
+		}
+		n.meet(conn, n.cards[p.rank].pid(), nil)
+	}
+	if !n.t.closed.Load() {
+		p.dead.Store(true)
+	}
+	n.t.lose(p)
+}
+
+// welcome is visit for a peer that came first.
+func (n *processes) welcome(conn *net.UnixConn, pid int) {
+	if p := n.meet(conn, pid, nil); p != nil {
+		n.visit(p)
+	}
+}
+
+// meet swaps arenas over a connection, sends the notice, and stays until the connection closes or
+// brings a notice, which says that the peer has given this rank up. It returns whom it met, or nil.
+func (n *processes) meet(conn *net.UnixConn, pid int, notice []byte) *peer {
+	n.mu.Lock()
+	open := n.conns != nil
+	if open {
+		n.conns[conn] = true
+	}
+	n.mu.Unlock()
+	defer func() {
+		n.mu.Lock()
+		delete(n.conns, conn)
+		n.mu.Unlock()
+		conn.Close()
+	}()
+	if !open {
+		return nil
+	}
+	p := n.greet(conn, pid)
+	if p == nil {
+		return nil
+	}
+	if len(notice) > 0 {
+		_, _ = conn.Write(notice) // a peer that misses it has closed
+	}
+	if size, _ := conn.Read(make([]byte, 1)); size > 0 {
+		n.t.Cut(p.rank, errEvicted)
+	}
+	return p
+}
+
+// greet sends this rank's number and arena, and attaches the peer's.
+func (n *processes) greet(conn *net.UnixConn, pid int) *peer {
+	hello := binary.LittleEndian.AppendUint32(nil, uint32(n.t.cfg.Rank))
+	_, _, _ = conn.WriteMsgUnix(hello, unix.UnixRights(n.fd), nil) // a failure shows in the read
+	control := make([]byte, unix.CmsgSpace(4))
+	size, controlSize, _, _, err := conn.ReadMsgUnix(hello, control)
+	if err != nil {
+		return nil
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(control[:controlSize]); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	defer func() {
+		for _, fd := range fds {
+			unix.Close(fd)
+		}
+	}()
+	rank := int(binary.LittleEndian.Uint32(hello))
+	if c, ok := n.cards[rank]; !ok || c.pid() != pid || size != len(hello) || len(fds) != 1 {
+		return nil
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	p := n.t.peers[rank]
+	if _, met := n.arenas[rank]; !met {
+		mem, err := n.mapFile(fds[0], 0, inboxSize)
+		if err != nil {
+			return nil
+		}
+		n.arenas[rank], fds = fds[0], nil
+		p.attach(inboxAt(mem))
+	}
+	return p
+}
+
+func (n *processes) view(p *peer, key uint64, size int) ([]byte, error) {
+	n.mu.Lock()
+	fd := n.arenas[p.rank]
+	n.mu.Unlock()
+	// Pages beyond the end of the file could be mapped, and would fault.
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) == nil && (size <= 0 || key > uint64(stat.Size) || uint64(size) > uint64(stat.Size)-key) {
+		return nil, fmt.Errorf("%w: rank %d has no %d bytes at key %d", rma.ErrRange, p.rank, size, key)
+	}
+	return n.mapFile(fd, key, size)
+}
+
+// evict kills the peer. Its socket, found alive after the pidfd is open, shows that the process id
+// has not passed to another process. A rank of this very process is told instead.
+func (n *processes) evict(p *peer) {
+	pid := n.cards[p.rank].pid()
+	if pid == os.Getpid() {
+		n.t.lose(p)
+		if conn := n.dial(p); conn != nil {
+			n.meet(conn, pid, []byte{1})
+		}
+		return
+	}
+	if in := p.inbox.Load(); in != nil && in.left.Load() != 0 && !n.overstays(p) {
+		return
+	}
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if err == nil {
+		defer unix.Close(pidfd)
+	}
+	conn := n.dial(p)
+	if conn == nil {
+		return
+	}
+	conn.Close()
+	if err != nil || unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) != nil {
+		_ = unix.Kill(pid, unix.SIGKILL) // before Linux 5.3, and under some seccomp filters
+	}
+}
+
+// overstays waits for a peer that is closing, and reports whether Timeout passed first.
+func (n *processes) overstays(p *peer) bool {
+	var expired <-chan time.Time
+	if n.t.cfg.Timeout > 0 {
+		expired = time.After(n.t.cfg.Timeout)
+	}
+	select {
+	case <-p.ended:
+		return false
+	case <-expired:
+		return true
+	}
+}
+
+func (n *processes) hangUp() {
+	n.unmapAll()
+	n.listener.Close()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for conn := range n.conns {
+		conn.Close()
+	}
+	n.conns = nil
+}
+
+func (n *processes) free() {
+	for _, fd := range n.arenas {
+		unix.Close(fd)
+	}
+}

@@ -1,0 +1,209 @@
+// Package shm is the transport between ranks of one host.
+//
+// A rank keeps all that it shares, its inbox first, in one memfd, which it hands over a Unix socket
+// to the job's other ranks on first use. The socket then only tells of the peer's death. For ranks
+// that are goroutines of one process, a [Town] stands in for both, on the Go heap, where the race
+// detector can see it.
+package shm
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/sys/debug"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// A neighbourhood is how ranks find each other, share memory and learn of deaths.
+type neighbourhood interface {
+	Allocate(n int) ([]byte, uint64, error)
+	Share(mem []byte) (uint64, bool)
+	Release(mem []byte, key uint64)
+	Unmap(mem []byte)
+	Card() []byte
+
+	// start returns the shortest Timeout, other than 0, of this rank and its neighbours, or 0.
+	start(cards [][]byte) (least time.Duration, err error)
+	// visit ends in p.attach or Transport.lose. It may block.
+	visit(p *peer)
+	// evict makes the peer stop storing, so that Transport.lose follows. It may block.
+	evict(p *peer)
+	view(p *peer, key uint64, n int) ([]byte, error)
+	yield()
+	// hangUp ends what blocks in visit and evict, and free gives back the memory.
+	hangUp()
+	free()
+}
+
+// Transport implements transport.Transport and transport.Mapper.
+type Transport struct {
+	neighbourhood
+	cfg   transport.Config
+	inbox *inbox
+	peers []*peer // nil for a rank that is reached otherwise
+
+	reading atomic.Uint32    // the reader's lock
+	head    atomic.Uint32    // the reader's own copy of inbox.head
+	caught  transport.Header // the reader's; a local one would escape
+
+	closed  atomic.Bool
+	done    chan struct{}
+	spawn   sync.Mutex // orders workers.Go before Close's wait
+	workers sync.WaitGroup
+	serving sync.WaitGroup
+
+	stalls, naps atomic.Uint64
+}
+
+func newTransport(cfg transport.Config) *Transport {
+	return &Transport{cfg: cfg, peers: make([]*peer, len(cfg.Arch)), done: make(chan struct{})}
+}
+
+// SetCrowded sets Config.Crowded, which ranks learn together with each other's cards. It must come
+// before Start.
+func (t *Transport) SetCrowded(crowded bool) { t.cfg.Crowded = crowded }
+
+// Start implements transport.Transport. A rank always reaches itself.
+func (t *Transport) Start(cards [][]byte) error {
+	for rank, card := range cards {
+		if len(card) > 0 || rank == t.cfg.Rank {
+			t.peers[rank] = &peer{rank: rank, settled: make(chan struct{}), ended: make(chan struct{})}
+		}
+	}
+	t.peers[t.cfg.Rank].attach(t.inbox)
+	least, err := t.start(cards)
+	if err != nil {
+		return err
+	}
+	if least > 0 {
+		t.goWork(func() { t.heartbeat(least) })
+	}
+	t.serving.Go(t.serve)
+	return nil
+}
+
+// goWork runs f in a goroutine that Close waits for, unless Close has begun.
+func (t *Transport) goWork(f func()) bool {
+	t.spawn.Lock()
+	defer t.spawn.Unlock()
+	if t.closed.Load() {
+		return false
+	}
+	t.workers.Go(f)
+	return true
+}
+
+// MaxPayload implements transport.Transport.
+func (t *Transport) MaxPayload() int { return transport.MinPayload }
+
+// Send implements transport.Transport.
+func (t *Transport) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
+	return t.TrySend(rank, &h, payload, mode) || t.sendSlow(t.peers[rank], &h, payload, mode)
+}
+
+// TrySend is Send, but gives up if anything is in the way.
+func (t *Transport) TrySend(rank int, h *transport.Header, payload []byte, mode transport.Mode) bool {
+	debug.Assert(len(payload) <= transport.MinPayload, t.cfg.Rank, "a payload fits in an inbox")
+	in := t.peers[rank].inbox.Load()
+	if in == nil || !in.writer.CompareAndSwap(0, le(uint32(t.cfg.Rank+1))) {
+		return false
+	}
+	sent := in.append(t.cfg.Rank, h, payload)
+	if in.writer.Store(0); sent {
+		in.ring(mode&transport.Quiet != 0)
+	}
+	return sent
+}
+
+func (t *Transport) sendSlow(p *peer, h *transport.Header, payload []byte, mode transport.Mode) bool {
+	const lockTries, roomTries = 32, 200
+	wait := mode&transport.Wait != 0
+	var backoff sys.Backoff
+	for busy, full := 0, 0; ; {
+		in := t.reach(p, wait)
+		if in == nil {
+			return false
+		}
+		if holder := in.writer.Load(); !t.takeWriter(in, holder) {
+			if busy++; !wait && busy > lockTries {
+				return false
+			}
+			if backoff.Pause() && holder != 0 {
+				t.Watch(int(le(holder) - 1))
+			}
+			continue
+		}
+		sent := in.append(t.cfg.Rank, h, payload)
+		in.writer.Store(0)
+		in.ring(sent && mode&transport.Quiet != 0)
+		if sent || !wait {
+			return sent
+		}
+		backoff = sys.Backoff{}
+		if full++; full == 1 {
+			t.stalls.Add(1)
+		}
+		if full < roomTries {
+			t.yield()
+		} else if in.roomWanted.Swap(yes) == yes {
+			t.insist()
+			sys.Sleep(&in.roomWanted, yes, 20*time.Millisecond)
+		}
+	}
+}
+
+// takeWriter takes an inbox's lock if it is free, or its holder dead.
+func (t *Transport) takeWriter(in *inbox, holder uint32) bool {
+	if holder != 0 && !t.peers[le(holder)-1].dead.Load() || !in.writer.CompareAndSwap(holder, le(uint32(t.cfg.Rank+1))) {
+		return false
+	}
+	if holder != 0 {
+		in.mend()
+	}
+	return true
+}
+
+// Map implements transport.Mapper.
+func (t *Transport) Map(rank int, key uint64, n int) ([]byte, error) {
+	p := t.peers[rank]
+	if t.reach(p, true) == nil {
+		return nil, errGone
+	}
+	return t.view(p, key, n)
+}
+
+// Counters implements transport.Counted.
+func (t *Transport) Counters() []transport.Counter {
+	return []transport.Counter{
+		{Name: "stalls on a full inbox", Value: t.stalls.Load()},
+		{Name: "doorbell sleeps", Value: t.naps.Load()},
+	}
+}
+
+// Close implements transport.Transport.
+func (t *Transport) Close(orderly bool) {
+	t.spawn.Lock()
+	again := t.closed.Swap(true)
+	t.spawn.Unlock()
+	if again {
+		return
+	}
+	close(t.done)
+	t.inbox.left.Store(flag(orderly))
+	t.inbox.rouse()
+	for _, p := range t.peers {
+		if p != nil {
+			_ = p.shut()
+			p.exited.Store(true) // the reader must not wait for a lock of theirs
+		}
+	}
+	for backoff := (sys.Backoff{}); !t.reading.CompareAndSwap(0, 1); { // for good
+		backoff.Pause()
+	}
+	t.serving.Wait() // it sleeps on a page that hangUp replaces
+	t.hangUp()
+	t.workers.Wait()
+	t.free()
+}

@@ -1,0 +1,95 @@
+package tcp
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/internal/sys"
+)
+
+// A rank that waits again and again, as in a loop of collectives, gets many of its messages between
+// two waits. Waking the background goroutine for those costs several round trips. So after a run of
+// short gaps the poller stays disarmed for a lease, which later waits renew before it ends.
+const (
+	lease     = 250 * time.Microsecond
+	shortGap  = 100 * time.Microsecond
+	shortGaps = 4
+)
+
+// arming decides whether an arrival wakes the background goroutine.
+type arming struct {
+	armMu      sync.Mutex
+	attendants int
+	insisting  int         // reasons to read in the background whoever attends
+	expected   bool        // somebody sleeps
+	disarmed   atomic.Bool // written under armMu
+	closed     bool
+
+	left   time.Duration // when an attendant last left
+	gaps   int           // the short ones in a row, up to shortGaps
+	leased bool
+	until  time.Duration // the timer fires no sooner
+}
+
+// attend counts the goroutines that poll in a loop.
+func (p *poller) attend(delta int) {
+	p.armMu.Lock()
+	defer p.armMu.Unlock()
+	p.attendants += delta
+	switch now := sys.Now(); {
+	case delta < 0:
+		p.left, p.leased = now, p.gaps == shortGaps && !p.expected && !p.closed
+		if p.leased && p.until-now < lease/2 {
+			p.until = now + lease
+			// Setting a timer that exists cannot fail.
+			_ = unix.TimerfdSettime(p.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(lease))}, nil)
+		}
+	case now-p.left < shortGap:
+		p.gaps = min(p.gaps+1, shortGaps)
+	default:
+		p.gaps = 0
+	}
+	p.arm()
+}
+
+// insist counts the reasons not to rely on them.
+func (p *poller) insist(delta int) {
+	p.armMu.Lock()
+	defer p.armMu.Unlock()
+	p.insisting += delta
+	p.arm()
+}
+
+func (p *poller) expect(on bool) {
+	p.armMu.Lock()
+	defer p.armMu.Unlock()
+	p.expected, p.leased = on, false
+	p.arm()
+}
+
+func (p *poller) endLease() {
+	p.armMu.Lock()
+	defer p.armMu.Unlock()
+	var count [8]byte
+	if _, err := unix.Read(p.timer, count[:]); err == nil { // else it has been renewed meanwhile
+		p.leased = false
+		p.arm()
+	}
+}
+
+func (p *poller) arm() {
+	disarm := (p.attendants > 0 || p.leased) && p.insisting == 0
+	if p.closed || disarm == p.disarmed.Load() {
+		return
+	}
+	p.disarmed.Store(disarm)
+	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(p.inner)}
+	if disarm {
+		event.Events = 0
+	}
+	// Changing an entry that exists allocates nothing, and cannot fail.
+	_ = unix.EpollCtl(p.outer, unix.EPOLL_CTL_MOD, p.inner, &event)
+}
