@@ -35,12 +35,12 @@ func Local(n int, body func(world *Comm) error, opts ...Option) error {
 	defer j.cancel()
 	cfg := configure(opts)
 	var (
-		ranks sync.WaitGroup
-		town  shm.Town
+		ranks  sync.WaitGroup
+		domain shm.Domain
 	)
 	for _, job := range bootstrap.InProcess(n) {
 		ranks.Go(func() {
-			if world, err := start(op, job, cfg, &town, j.abort); err == nil {
+			if world, err := start(op, job, cfg, &domain, j.abort); err == nil {
 				j.run(world)
 			} else {
 				j.once.Do(func() { j.fail(err) }) // every rank has the same

@@ -78,7 +78,7 @@ func Join(x Exchanger, opts ...Option) (*Comm, error) {
 	return start(op, job, configure(opts), nil, os.Exit)
 }
 
-func start(op string, job bootstrap.Job, cfg config, town *shm.Town, exit func(int)) (*Comm, error) {
+func start(op string, job bootstrap.Job, cfg config, domain *shm.Domain, exit func(int)) (*Comm, error) {
 	name := sha256.Sum256(append([]byte("timeline"), job.Secret()...))
 	watch := observe.Config{Rank: job.Rank(), Observers: cfg.observers, Trace: cfg.Trace, Job: fmt.Sprintf("%x", name[:4])}
 	if cfg.Stats {
@@ -86,7 +86,7 @@ func start(op string, job bootstrap.Job, cfg config, town *shm.Town, exit func(i
 	}
 	recorder, err := observe.New(watch)
 	g, err := group.Start(node.Config{
-		Job: job, Settings: cfg.Settings, Status: cmp.Or(cfg.err, err), Recorder: recorder, Town: town, Exit: exit,
+		Job: job, Settings: cfg.Settings, Status: cmp.Or(cfg.err, err), Recorder: recorder, Domain: domain, Exit: exit,
 	})
 	return (*Comm)(g), group.Named(op, -1, err)
 }

@@ -28,14 +28,14 @@ const (
 
 // endpoint is one rank's end of the transport.
 //
-// Locks are taken in this order: inbox.delivering, outbox.reaping, link.mu, lane.mu, and then any
+// Locks are taken in this order: inbox.delivering, outbox.reaping, link.mu, queue pair.mu, and then any
 // one of inbox.mu, registry.mu and endpoint.mu.
 type endpoint struct {
 	cfg      transport.Config
 	options  options
 	path     Path
 	device   *verbs.Device
-	card     card
+	address  address
 	depth    int
 	side     transport.Transport
 	links    []link
@@ -101,7 +101,7 @@ func openPath(cfg transport.Config, o options, path Path) (*endpoint, error) {
 	e := &endpoint{
 		cfg: cfg, options: o, path: path, device: device, links: make([]link, len(cfg.Arch)),
 		started: make(chan struct{}), stop: make(chan struct{}),
-		card: card{
+		address: address{
 			GID: path.GID.As16(), LID: device.LID, MTU: uint16(min(device.MTU, o.mtu)),
 			ReadsOut: uint8(device.ReadsOut), ReadsIn: uint8(device.ReadsIn),
 			Pairs: uint8(o.pairs), Ethernet: path.Port.LinkLayer == Ethernet,
@@ -124,48 +124,48 @@ func openPath(cfg transport.Config, o options, path Path) (*endpoint, error) {
 // makeQueues leaves room for a completion of everything that can be posted, as a failure gives one
 // for each piece of work, signalled or not.
 func (e *endpoint) makeQueues() (err error) {
-	lanes := len(e.links) * e.options.pairs
+	queuePairs := len(e.links) * e.options.pairs
 	most := e.device.MaxCompletion
-	e.depth = min(max(min(sendBudget, most)/lanes, minDepth), maxDepth, e.device.MaxWork)
-	sends, receives := lanes*e.depth, len(e.links)*slotCount
+	e.depth = min(max(min(sendBudget, most)/queuePairs, minDepth), maxDepth, e.device.MaxWork)
+	sends, receives := queuePairs*e.depth, len(e.links)*slotCount
 	if max(sends, receives) > most {
 		return fmt.Errorf("its completion queues hold %d entries, and %d ranks need %d", most, len(e.links), max(sends, receives))
 	}
-	e.outbox.kick, e.inbox.kick = make(chan struct{}, 1), make(chan struct{}, 1)
+	e.outbox.wakeup, e.inbox.wakeup = make(chan struct{}, 1), make(chan struct{}, 1)
 	if e.outbox.queue, err = e.device.NewQueue(sends); err == nil {
 		e.inbox.queue, err = e.device.NewQueue(receives)
 	}
 	return explain(err)
 }
 
-func (e *endpoint) Card() []byte { return append(encode(nil, e.card), e.side.Card()...) }
+func (e *endpoint) Address() []byte { return append(encode(nil, e.address), e.side.Address()...) }
 
 func (e *endpoint) MaxPayload() int { return maxPayload }
 
-func (e *endpoint) Start(cards [][]byte) error {
-	if len(cards) != len(e.links) {
-		return fmt.Errorf("ib: %w: %d cards for %d ranks", rma.ErrArg, len(cards), len(e.links))
+func (e *endpoint) Start(addresses [][]byte) error {
+	if len(addresses) != len(e.links) {
+		return fmt.Errorf("ib: %w: %d addresses for %d ranks", rma.ErrArg, len(addresses), len(e.links))
 	}
-	sideCards := make([][]byte, len(cards))
-	for rank, wire := range cards {
+	sideAddresses := make([][]byte, len(addresses))
+	for rank, wire := range addresses {
 		if len(wire) == 0 || rank == e.cfg.Rank {
 			continue
 		}
-		c := &e.links[rank].card
+		c := &e.links[rank].address
 		n, err := binary.Decode(wire, order, c)
 		if err != nil || c.Pairs == 0 {
-			return fmt.Errorf("ib: the card of rank %d is %w", rank, errMalformed)
+			return fmt.Errorf("ib: the address of rank %d is %w", rank, errMalformed)
 		}
-		if c.Ethernet != e.card.Ethernet {
+		if c.Ethernet != e.address.Ethernet {
 			return fmt.Errorf("ib: %w: of ranks %d and %d, one uses InfiniBand and one RoCE; RMA_IB_DEVICE chooses the device",
 				rma.ErrMismatch, e.cfg.Rank, rank)
 		}
-		sideCards[rank] = wire[n:]
+		sideAddresses[rank] = wire[n:]
 	}
 	e.spawn(e.receive)
 	e.spawn(e.reapInBackground)
 	close(e.started)
-	return e.side.Start(sideCards)
+	return e.side.Start(sideAddresses)
 }
 
 // spawn runs f in a goroutine that Close waits for, unless Close is doing so already.
@@ -179,8 +179,8 @@ func (e *endpoint) spawn(f func()) {
 
 func (e *endpoint) Watch(peer int) { e.side.Watch(peer) }
 
-// Cut destroys the peer's queue pairs before it returns.
-func (e *endpoint) Cut(peer int, cause error) {
+// Evict destroys the peer's queue pairs before it returns.
+func (e *endpoint) Evict(peer int, cause error) {
 	if cause == nil {
 		cause = errors.New("it was cut off")
 	}
@@ -246,8 +246,8 @@ func isClosed(c chan struct{}) bool {
 	}
 }
 
-// nudge wakes the goroutine that waits on c, now or next.
-func nudge(c chan struct{}) {
+// signal wakes the goroutine that waits on c, now or next.
+func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

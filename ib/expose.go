@@ -93,7 +93,7 @@ func (e *endpoint) headroom() int {
 	}
 	var need uint64
 	for rank := range e.links {
-		if l := &e.links[rank]; l.card.Pairs != 0 && !l.dialed.Load() {
+		if l := &e.links[rank]; l.address.Pairs != 0 && !l.dialed.Load() {
 			need += uint64(e.peerMemory())
 		}
 	}

@@ -43,25 +43,25 @@ func TestFabricGoesDeaf(t *testing.T) {
 	r := newRig(t, 2, 8)
 	r.target.inbox.delivering.Lock() // or it would see its receives fail, and say so first
 	defer r.target.inbox.delivering.Unlock()
-	r.target.links[0].lanes[0].pair.Stop()
+	r.target.links[0].queuePairs[0].pair.Stop()
 	r.World[0].MustSend(1, transport.Header{}, nil) // unsignalled, and nobody waits for it
 	wantError(t, r.World[0].Loss(1), nil, r.origin.path.Device, "world rank 1", "retry counter exceeded")
 }
 
-// TestCutRankWritesNothing keeps the news from the rank that is cut off, as if it were stopped.
-func TestCutRankWritesNothing(t *testing.T) {
+// TestEvictedRankWritesNothing keeps the news from the rank that is cut off, as if it were stopped.
+func TestEvictedRankWritesNothing(t *testing.T) {
 	setenv(t, "RMA_IB_ACK_TIMEOUT=14")
 	r := newRig(t, 2, 8)
 	l := &r.origin.links[1]
 	l.mu.Lock()
-	r.target.Cut(0, errors.New("unwanted"))
-	if pair := r.target.links[0].lanes[0].pair; pair != nil {
-		t.Error("the queue pair outlives Cut")
+	r.target.Evict(0, errors.New("unwanted"))
+	if pair := r.target.links[0].queuePairs[0].pair; pair != nil {
+		t.Error("the queue pair outlives Evict")
 	}
 	err := r.Put(pattern(1, 8), 0)
-	l.lanes[0].mu.Lock()
-	l.lanes[0].post(true)
-	l.lanes[0].mu.Unlock()
+	l.queuePairs[0].mu.Lock()
+	l.queuePairs[0].post(true)
+	l.queuePairs[0].mu.Unlock()
 	l.mu.Unlock()
 	check(t, err)
 	if r.wantDead(t); !bytes.Equal(r.mem, make([]byte, 8)) {
@@ -74,7 +74,7 @@ func TestLossLetsGoOfBuffers(t *testing.T) {
 	dst := make([]byte, len(r.mem))
 	_, release, err := r.origin.Register(dst)
 	check(t, err, r.Get(dst, 0))
-	r.origin.Cut(1, errors.New("unwanted"))
+	r.origin.Evict(1, errors.New("unwanted"))
 	r.wantDead(t)
 	before := pinned(t)
 	if release(); before-pinned(t) < len(dst) {
@@ -95,10 +95,10 @@ func TestOtherSecretGetsNoConnection(t *testing.T) {
 	}
 }
 
-func TestBadCardsAndKeys(t *testing.T) {
+func TestBadAddressesAndKeys(t *testing.T) {
 	w := transporttest.Open(t, open, 2)
 	e := w[0].Transport.(*endpoint)
-	other := e.card
+	other := e.address
 	other.Ethernet = !other.Ethernet
 	wantError(t, e.Start(nil), rma.ErrArg)
 	wantError(t, e.Start([][]byte{nil, {1, 2, 3}}), errMalformed, "rank 1")

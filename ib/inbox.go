@@ -20,10 +20,10 @@ type inbox struct {
 	queue   *verbs.Queue
 	rescued []verbs.Completion // older than all that the queue holds
 
-	attendants atomic.Int32
-	insisting  atomic.Int32 // senders that wait for credits, and so cannot poll
-	parked     atomic.Bool  // the background goroutine waits for a kick, not for the device
-	kick       chan struct{}
+	busyPollers atomic.Int32
+	forced      atomic.Int32 // senders that wait for credits, and so cannot poll
+	parked      atomic.Bool  // the background goroutine waits for a wakeup, not for the device
+	wakeup      chan struct{}
 }
 
 func (in *inbox) detach() {
@@ -83,23 +83,23 @@ func (e *endpoint) Poll() bool {
 	return e.deliver()
 }
 
-func (e *endpoint) Attend(on bool) {
+func (e *endpoint) BusyPoll(on bool) {
 	if on {
-		e.inbox.attendants.Add(1)
+		e.inbox.busyPollers.Add(1)
 		return
 	}
-	e.inbox.attendants.Add(-1)
-	e.inbox.rouse()
+	e.inbox.busyPollers.Add(-1)
+	e.inbox.wake()
 }
 
-// Expect has nothing to do: every message wakes the background goroutine, unless somebody attends.
+// Expect has nothing to do: every message wakes the background goroutine, unless somebody busy-polls.
 func (e *endpoint) Expect(bool) {}
 
-func (in *inbox) attended() bool { return in.attendants.Load() > 0 && in.insisting.Load() == 0 }
+func (in *inbox) busyPolled() bool { return in.busyPollers.Load() > 0 && in.forced.Load() == 0 }
 
-func (in *inbox) rouse() {
+func (in *inbox) wake() {
 	if in.parked.Load() {
-		nudge(in.kick)
+		signal(in.wakeup)
 	}
 }
 
@@ -108,9 +108,9 @@ func (in *inbox) rouse() {
 func (e *endpoint) receive() {
 	in := &e.inbox
 	for {
-		for in.parked.Store(true); in.attended(); {
+		for in.parked.Store(true); in.busyPolled(); {
 			select {
-			case <-in.kick:
+			case <-in.wakeup:
 			case <-e.stop:
 				return
 			}
@@ -122,7 +122,7 @@ func (e *endpoint) receive() {
 		}
 		e.cfg.Woken.Call()
 		first := sys.Now()
-		for last := first; !in.attended(); {
+		for last := first; !in.busyPolled(); {
 			if e.serve() {
 				last = sys.Now()
 			} else if e.cfg.Crowded || sys.Now()-last > transport.Linger(last-first) {

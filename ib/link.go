@@ -20,9 +20,9 @@ import (
 // Either end begins by sending an offer, and the other answers with its own. An end that has both
 // offers connects its queue pairs and says that it is ready. It sends on them once it hears the same.
 type link struct {
-	e    *endpoint
-	rank int
-	card card
+	e       *endpoint
+	rank    int
+	address address
 
 	dialed   atomic.Bool
 	offered  chan offer
@@ -30,15 +30,15 @@ type link struct {
 	isUp     atomic.Bool // the fields below it no longer change
 	up, down chan struct{}
 
-	mu       sync.Mutex
-	cause    error
-	err      error // wraps cause; set before down is closed
-	lanes    []*lane
-	theirs   offer
-	buffers  *block // the receive slots and the staging rings
-	landing  *block // where the peer writes long payloads
-	mail     mail
-	nextLane atomic.Uint32
+	mu            sync.Mutex
+	cause         error
+	err           error // wraps cause; set before down is closed
+	queuePairs    []*queuePair
+	theirs        offer
+	buffers       *block // the receive slots and the staging rings
+	landing       *block // where the peer writes long payloads
+	mail          mail
+	nextQueuePair atomic.Uint32
 }
 
 func (l *link) init(e *endpoint, rank int) {
@@ -81,13 +81,13 @@ func (l *link) await() error {
 
 // tell needs no result: if the side channel fails, it reports the peer lost.
 func (l *link) tell(kind uint8, payload []byte) {
-	if l.card.Pairs != 0 {
+	if l.address.Pairs != 0 {
 		l.e.side.Send(l.rank, transport.Header{Kind: kind}, payload, transport.Wait)
 	}
 }
 
 func (l *link) handshake() error {
-	if l.card.Pairs == 0 {
+	if l.address.Pairs == 0 {
 		return errors.New("the peer has no verbs address")
 	}
 	ours, err := l.build()
@@ -114,7 +114,7 @@ func (l *link) handshake() error {
 
 // loopBack connects each queue pair to itself.
 func (l *link) loopBack() error {
-	l.card = l.e.card
+	l.address = l.e.address
 	l.dialed.Store(true)
 	ours, err := l.build()
 	if err == nil {
@@ -137,14 +137,14 @@ func (l *link) build() (ours offer, err error) {
 	if l.cause != nil {
 		return ours, l.cause
 	}
-	pairs := int(min(l.card.Pairs, e.card.Pairs))
+	pairs := int(min(l.address.Pairs, e.address.Pairs))
 	if l.landing, err = e.registry.allocate(ringSize, verbs.Transfer); err != nil {
 		return ours, err
 	}
 	if l.buffers, err = e.registry.allocate(linkMemory(pairs)-ringSize, verbs.Local); err != nil {
 		return ours, err
 	}
-	lanes := make([]*lane, 0, pairs)
+	queuePairs := make([]*queuePair, 0, pairs)
 	for i := 0; i < pairs && err == nil; i++ {
 		config := verbs.PairConfig{
 			Sends: e.outbox.queue, Receives: e.inbox.queue, SendDepth: e.depth,
@@ -161,10 +161,10 @@ func (l *link) build() (ours offer, err error) {
 		if err == nil {
 			e.counts.pairs.Add(1)
 			ours.Numbers[i] = pair.Number
-			lanes = append(lanes, newLane(l, i, pair, l.buffers.mem[slotCount*slotSize+i*ringSize:][:ringSize]))
+			queuePairs = append(queuePairs, newQueuePair(l, i, pair, l.buffers.mem[slotCount*slotSize+i*ringSize:][:ringSize]))
 		}
 	}
-	if l.lanes = lanes; err != nil {
+	if l.queuePairs = queuePairs; err != nil {
 		return ours, err
 	}
 	ours.Serial = rand.Uint32N(1 << 24)
@@ -180,14 +180,14 @@ func (l *link) connect(ours, theirs offer) error {
 		return l.cause
 	}
 	l.theirs = theirs
-	for i, ln := range l.lanes {
-		err := ln.pair.Connect(verbs.Route{
-			Port: e.path.Port.Number, GIDIndex: e.path.GIDIndex, GID: l.card.GID, LID: l.card.LID,
+	for i, qp := range l.queuePairs {
+		err := qp.pair.Connect(verbs.Route{
+			Port: e.path.Port.Number, GIDIndex: e.path.GIDIndex, GID: l.address.GID, LID: l.address.LID,
 			// Inside one InfiniBand subnet, the LID is enough.
-			Global:       e.card.Ethernet || l.card.LID == 0 || [8]byte(l.card.GID[:]) != [8]byte(e.card.GID[:]),
-			MTU:          int(min(l.card.MTU, e.card.MTU)),
+			Global:       e.address.Ethernet || l.address.LID == 0 || [8]byte(l.address.GID[:]) != [8]byte(e.address.GID[:]),
+			MTU:          int(min(l.address.MTU, e.address.MTU)),
 			ServiceLevel: e.options.serviceLevel, TrafficClass: e.options.trafficClass, AckTimeout: e.options.ackTimeout,
-			ReadsOut: int(min(e.card.ReadsOut, l.card.ReadsIn)), ReadsIn: int(min(e.card.ReadsIn, l.card.ReadsOut)),
+			ReadsOut: int(min(e.address.ReadsOut, l.address.ReadsIn)), ReadsIn: int(min(e.address.ReadsIn, l.address.ReadsOut)),
 			Number: theirs.Numbers[i], SendSerial: ours.Serial, ReceiveSerial: theirs.Serial,
 		})
 		if err != nil {
@@ -201,9 +201,9 @@ func (l *link) connect(ours, theirs offer) error {
 func (l *link) open() {
 	l.isUp.Store(true)
 	close(l.up)
-	ln := l.lanes[0]
-	ln.mu.Lock()
-	defer ln.mu.Unlock()
+	qp := l.queuePairs[0]
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
 	l.mail.repay()
 }
 
@@ -214,7 +214,7 @@ func (l *link) failed(status verbs.Status) {
 	}
 }
 
-// abandon is sever for a caller that holds a lane's lock.
+// abandon is sever for a caller that holds a queue pair's lock.
 func (l *link) abandon(err error) {
 	l.e.spawn(func() { l.sever(fmt.Errorf("%s: work for world rank %d failed: %w", l.e.path.Device, l.rank, err)) })
 }
@@ -228,15 +228,15 @@ func (l *link) sever(cause error) {
 		return
 	}
 	l.cause, l.err = cause, fmt.Errorf("%w: %w", rma.ErrRankFailed, cause)
-	for _, ln := range l.lanes {
-		ln.destroy(l.err)
+	for _, qp := range l.queuePairs {
+		qp.destroy(l.err)
 	}
 	e.registry.free(l.buffers)
 	e.registry.free(l.landing)
 	close(l.down)
 	l.mu.Unlock()
 	if l.rank != e.cfg.Rank && !e.closing.Load() {
-		e.side.Cut(l.rank, cause)
+		e.side.Evict(l.rank, cause)
 		e.spawn(func() { e.report(l) })
 	}
 }
@@ -262,7 +262,7 @@ func (r *sideReceiver) Deliver(from int, h transport.Header, payload []byte) {
 		}
 		l.dial()
 	case sideReady:
-		nudge(l.ready)
+		signal(l.ready)
 	case sideRefusal:
 		l.sever(errors.New(string(payload)))
 	}

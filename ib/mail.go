@@ -27,10 +27,10 @@ const (
 	repostBatch = 8
 )
 
-// mail is a link's active messages, which all go by its first lane. That lane's lock guards it.
+// mail is a link's active messages, which all go by its first queue pair. That queue pair's lock guards it.
 type mail struct {
 	link      *link
-	lane      *lane
+	queuePair *queuePair
 	connected atomic.Bool
 
 	sent, repaid uint32 // messages; the difference is the credits in use
@@ -47,7 +47,7 @@ type mail struct {
 }
 
 func (m *mail) init(l *link) error {
-	m.link, m.lane = l, l.lanes[0]
+	m.link, m.queuePair = l, l.queuePairs[0]
 	return m.postSlots(0, slotCount)
 }
 
@@ -60,7 +60,7 @@ func (m *mail) postSlots(first, count int) error {
 		for i := range batch {
 			batch[i] = verbs.Piece{Addr: verbs.Address(m.slot(first + i)), Len: slotSize, Key: m.link.buffers.LocalKey}
 		}
-		if err := m.lane.pair.PostReceives(uint64(m.link.rank), batch); err != nil {
+		if err := m.queuePair.pair.PostReceives(uint64(m.link.rank), batch); err != nil {
 			return err
 		}
 	}
@@ -76,8 +76,8 @@ func (e *endpoint) Send(peer int, h transport.Header, payload []byte, mode trans
 		}
 	}
 	m := &l.mail
-	m.lane.mu.Lock()
-	defer m.lane.mu.Unlock()
+	m.queuePair.mu.Lock()
+	defer m.queuePair.mu.Unlock()
 	if !m.admit(len(payload), wait) {
 		return false
 	}
@@ -85,11 +85,11 @@ func (e *endpoint) Send(peer int, h transport.Header, payload []byte, mode trans
 	return true
 }
 
-// admit reports whether a message can go now, with credits and room in the lane.
+// admit reports whether a message can go now, with credits and room in the queue pair.
 func (m *mail) admit(size int, wait bool) bool {
-	ln, e := m.lane, m.link.e
+	qp, e := m.queuePair, m.link.e
 	staged := prefixSize + size
-	for stalled := false; ln.err == nil && !e.closing.Load(); {
+	for stalled := false; qp.err == nil && !e.closing.Load(); {
 		switch {
 		case m.sent-m.repaid >= creditCount || size > maxMedium && !m.outbound.fits(size, wordSize):
 			if !stalled {
@@ -99,35 +99,35 @@ func (m *mail) admit(size int, wait bool) bool {
 			if !wait {
 				return false
 			}
-			e.inbox.insisting.Add(1)
-			e.inbox.rouse()
-			ln.changed.Wait()
-			e.inbox.insisting.Add(-1)
-		case ln.fits(2, staged):
+			e.inbox.forced.Add(1)
+			e.inbox.wake()
+			qp.changed.Wait()
+			e.inbox.forced.Add(-1)
+		case qp.fits(2, staged):
 			return true
 		case wait:
-			_ = ln.reserve(2, staged) // the loop sees the error
+			_ = qp.reserve(2, staged) // the loop sees the error
 		case stalled:
 			return false
 		default: // the room may be there, with its completion not yet reaped
 			stalled = true
-			ln.post(true)
-			ln.mu.Unlock()
+			qp.post(true)
+			qp.mu.Unlock()
 			e.tryReap()
-			ln.mu.Lock()
+			qp.mu.Lock()
 		}
 	}
 	return false
 }
 
 func (m *mail) send(h *transport.Header, payload []byte) {
-	ln, counts := m.lane, &m.link.e.counts
+	qp, counts := m.queuePair, &m.link.e.counts
 	// The staged bytes must stay until the send is done, so no post may come between it and the write.
-	if cap(ln.batch)-len(ln.batch) < 2 {
-		ln.post(false)
+	if cap(qp.batch)-len(qp.batch) < 2 {
+		qp.post(false)
 	}
-	at, piece := ln.stageBytes(prefixSize+len(payload), wordSize)
-	message := ln.staging[at:]
+	at, piece := qp.stageBytes(prefixSize+len(payload), wordSize)
+	message := qp.staging[at:]
 	h.Encode(headerIn(message))
 	copy(message[prefixSize:], payload)
 	form := formInSlot
@@ -141,7 +141,7 @@ func (m *mail) send(h *transport.Header, payload []byte) {
 		form, piece.Len = formLong, prefixSize
 		body := verbs.Piece{Addr: piece.Addr + prefixSize, Len: uint32(len(payload)), Key: piece.Key}
 		landing := m.link.theirs.Landing + uint64(m.outbound.take(len(payload), wordSize))
-		ln.queue(verbs.Write, body, landing, m.link.theirs.Key)
+		qp.queue(verbs.Write, body, landing, m.link.theirs.Key)
 	}
 	m.sent++
 	m.dispatch(message, piece, form, len(payload))
@@ -151,25 +151,25 @@ func (m *mail) send(h *transport.Header, payload []byte) {
 func (m *mail) dispatch(message []byte, piece verbs.Piece, form form, size int) {
 	m.told, m.toldLanded = m.reposted, m.consumed
 	envelope{form, uint32(size), m.told, m.toldLanded}.put(message)
-	m.lane.queue(verbs.Send, piece, 0, 0)
-	m.lane.post(false)
+	m.queuePair.queue(verbs.Send, piece, 0, 0)
+	m.queuePair.post(false)
 }
 
-// repay sends the credits that are owed, if they are many. If the lane is full, its next
+// repay sends the credits that are owed, if they are many. If the queue pair is full, its next
 // completion tries again.
 func (m *mail) repay() {
-	ln := m.lane
-	if m.reposted-m.told < slotDebt && m.consumed-m.toldLanded < landingDebt || ln.err != nil || !m.link.isUp.Load() {
+	qp := m.queuePair
+	if m.reposted-m.told < slotDebt && m.consumed-m.toldLanded < landingDebt || qp.err != nil || !m.link.isUp.Load() {
 		return
 	}
-	if !ln.fits(1, envelopeSize) {
-		ln.post(true)
-		nudge(m.link.e.outbox.kick)
+	if !qp.fits(1, envelopeSize) {
+		qp.post(true)
+		signal(m.link.e.outbox.wakeup)
 		return
 	}
 	m.link.e.counts.credits.Add(1)
-	at, piece := ln.stageBytes(envelopeSize, wordSize)
-	m.dispatch(ln.staging[at:], piece, formCredit, 0)
+	at, piece := qp.stageBytes(envelopeSize, wordSize)
+	m.dispatch(qp.staging[at:], piece, formCredit, 0)
 }
 
 // arrive delivers the message of n bytes in the next slot.
@@ -204,10 +204,10 @@ func (m *mail) arrive(n int) {
 
 // settle frees what a message used, and then takes the credits that it brought.
 func (m *mail) settle(v envelope) {
-	ln := m.lane
-	ln.mu.Lock()
-	defer ln.mu.Unlock()
-	if ln.err != nil {
+	qp := m.queuePair
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	if qp.err != nil {
 		return
 	}
 	// The slot of a credit message goes back at once: the credits may earn another.
@@ -221,7 +221,7 @@ func (m *mail) settle(v envelope) {
 	m.consumed = m.inbound.head
 	if v.slots != m.repaid || v.landing != m.outbound.tail {
 		m.repaid, m.outbound.tail = v.slots, v.landing
-		ln.changed.Broadcast()
+		qp.changed.Broadcast()
 	}
 	m.repay()
 }

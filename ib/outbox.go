@@ -27,7 +27,7 @@ type outbox struct {
 	queue    *verbs.Queue
 	reaped   [verbs.Batch]verbs.Completion
 	sleepers atomic.Int32
-	kick     chan struct{}
+	wakeup   chan struct{}
 }
 
 func (o *outbox) detach() {
@@ -49,7 +49,7 @@ func (e *endpoint) reap() bool {
 		if l := &e.links[index/maxPairs]; c.Status != verbs.OK {
 			l.failed(c.Status)
 		} else if l.isUp.Load() {
-			l.lanes[index%maxPairs].complete(uint32(c.ID))
+			l.queuePairs[index%maxPairs].complete(uint32(c.ID))
 		}
 	}
 	return len(reaped) > 0
@@ -84,7 +84,7 @@ func (e *endpoint) reapInBackground() {
 		if o.sleepers.Load() == 0 {
 			rest.Reset(restTime)
 			select {
-			case <-o.kick:
+			case <-o.wakeup:
 			case <-rest.C:
 			case <-e.stop:
 				return
@@ -93,26 +93,26 @@ func (e *endpoint) reapInBackground() {
 	}
 }
 
-// waiter paces one wait for a lane's completions.
+// waiter paces one wait for a queue pair's completions.
 type waiter struct{ since time.Duration }
 
-// pause lets go of the lane's lock for a while. The caller then looks at its condition again.
-func (w *waiter) pause(ln *lane) {
-	e := ln.link.e
+// pause lets go of the queue pair's lock for a while. The caller then looks at its condition again.
+func (w *waiter) pause(qp *queuePair) {
+	e := qp.link.e
 	now := sys.Now()
 	if w.since == 0 {
 		w.since = now
 	}
 	if now-w.since > spinTime {
 		e.outbox.sleepers.Add(1)
-		nudge(e.outbox.kick)
-		ln.changed.Wait()
+		signal(e.outbox.wakeup)
+		qp.changed.Wait()
 		e.outbox.sleepers.Add(-1)
 		return
 	}
-	ln.mu.Unlock()
+	qp.mu.Unlock()
 	if !e.tryReap() && e.cfg.Crowded {
 		runtime.Gosched()
 	}
-	ln.mu.Lock()
+	qp.mu.Lock()
 }

@@ -28,7 +28,7 @@ func probe(path Path) (Limits, error) {
 		return Limits{}, self.cause
 	}
 	return Limits{
-		MTU: int(e.card.MTU), Inline: self.lanes[0].pair.Inline, Message: d.MaxMessage, Region: 1 << e.chunkShift(),
+		MTU: int(e.address.MTU), Inline: self.queuePairs[0].pair.Inline, Message: d.MaxMessage, Region: 1 << e.chunkShift(),
 		Gather: d.MaxGather, Reads: d.ReadsOut, Ranks: d.MaxCompletion / max(slotCount, o.pairs*minDepth),
 		PeerMemory: e.peerMemory(), Cache: e.registry.budget, AtomicWithCPU: d.AtomicWithCPU,
 	}, nil

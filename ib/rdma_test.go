@@ -165,7 +165,7 @@ func TestPutDoesNotOvertakeGet(t *testing.T) {
 	copy(r.mem, old)
 	// Soft-RoCE would hide a missing fence, so look at the work itself.
 	check(t, r.Get(dst[:8], 0), r.Put(pattern(2, 8), 0))
-	if batch := r.origin.links[1].lanes[0].batch; len(batch) != 2 || batch[1].Flags&verbs.Fence == 0 {
+	if batch := r.origin.links[1].queuePairs[0].batch; len(batch) != 2 || batch[1].Flags&verbs.Fence == 0 {
 		t.Errorf("the queued work is %+v", batch)
 	}
 	if check(t, r.Flush()); !bytes.Equal(dst[:8], old[:8]) {

@@ -26,8 +26,8 @@ const (
 
 // remote is memory that a peer registered.
 type remote struct {
-	link *link
-	turn int // picks the lane of its small transfers and atomics
+	link  *link
+	first int // picks the queue pair of its small transfers and atomics
 	chunks
 }
 
@@ -37,15 +37,15 @@ func (e *endpoint) Remote(peer int, key []byte) (transport.Remote, error) {
 		return nil, fmt.Errorf("%w: the memory key of world rank %d is %w", rma.ErrArg, peer, errMalformed)
 	}
 	l := &e.links[peer]
-	return &remote{l, int(l.nextLane.Add(1) % math.MaxInt16), c}, nil
+	return &remote{l, int(l.nextQueuePair.Add(1) % math.MaxInt16), c}, nil
 }
 
-func (r *remote) lane(stripe int) *lane {
-	lanes := r.link.lanes
-	if len(lanes) == 1 {
-		return lanes[0]
+func (r *remote) queuePair(stripe int) *queuePair {
+	queuePairs := r.link.queuePairs
+	if len(queuePairs) == 1 {
+		return queuePairs[0]
 	}
-	return lanes[(r.turn+stripe)%len(lanes)]
+	return queuePairs[(r.first+stripe)%len(queuePairs)]
 }
 
 // Put copies a source that is shorter than RMA_IB_ZERO_COPY, at least 1 KiB, before it returns.
@@ -67,7 +67,7 @@ func (r *remote) transfer(op verbs.Opcode, buffer []byte, offset uint64) error {
 	}
 	e := r.link.e
 	if len(buffer) < e.options.zeroCopy {
-		return r.move(r.lane(0), op, buffer, offset, nil, len(buffer) >= eagerSize)
+		return r.move(r.queuePair(0), op, buffer, offset, nil, len(buffer) >= eagerSize)
 	}
 	for len(buffer) > 0 {
 		entry, n := e.registry.acquire(buffer)
@@ -83,12 +83,12 @@ func (r *remote) transfer(op verbs.Opcode, buffer []byte, offset uint64) error {
 	return nil
 }
 
-// stripe spreads a large transfer over the lanes.
+// stripe spreads a large transfer over the queue pairs.
 func (r *remote) stripe(op verbs.Opcode, buffer []byte, offset uint64, entry *entry) error {
-	share := max(stripeSize, (len(buffer)/len(r.link.lanes)+pageSize)&^(pageSize-1))
+	share := max(stripeSize, (len(buffer)/len(r.link.queuePairs)+pageSize)&^(pageSize-1))
 	for i := 0; len(buffer) > 0; i++ {
 		n := min(share, len(buffer))
-		if err := r.move(r.lane(i), op, buffer[:n], offset, entry, true); err != nil {
+		if err := r.move(r.queuePair(i), op, buffer[:n], offset, entry, true); err != nil {
 			return err
 		}
 		buffer, offset = buffer[n:], offset+uint64(n)
@@ -116,7 +116,7 @@ func (r *remote) transferRuns(op verbs.Opcode, buffer []byte, runs []transport.R
 		if piece := buffer[run.Local:][:run.Len]; whole == nil && run.Len >= e.options.zeroCopy {
 			err = r.transfer(op, piece, run.Remote)
 		} else {
-			err = r.move(r.lane(0), op, piece, run.Remote, whole, i == len(runs)-1 && total >= eagerSize)
+			err = r.move(r.queuePair(0), op, piece, run.Remote, whole, i == len(runs)-1 && total >= eagerSize)
 		}
 		if err != nil {
 			return err
@@ -125,10 +125,10 @@ func (r *remote) transferRuns(op verbs.Opcode, buffer []byte, runs []transport.R
 	return nil
 }
 
-// move queues a transfer on one lane, split at the limits of the peer's chunks and of the device.
+// move queues a transfer on one queue pair, split at the limits of the peer's chunks and of the device.
 // The buffer lies in entry; if that is nil, it goes by way of the staging ring.
-func (r *remote) move(ln *lane, op verbs.Opcode, buffer []byte, offset uint64, entry *entry, eager bool) error {
-	ln.mu.Lock()
+func (r *remote) move(qp *queuePair, op verbs.Opcode, buffer []byte, offset uint64, entry *entry, eager bool) error {
+	qp.mu.Lock()
 	for len(buffer) > 0 {
 		address, key, left := r.locate(offset)
 		n, staged := min(len(buffer), left, r.link.e.device.MaxMessage), 0
@@ -136,19 +136,19 @@ func (r *remote) move(ln *lane, op verbs.Opcode, buffer []byte, offset uint64, e
 			n = min(n, bouncePiece)
 			staged = n
 		}
-		if ln.reserve(1, staged) != nil {
+		if qp.reserve(1, staged) != nil {
 			break
 		}
-		ln.transfer(op, buffer[:n], address, key, entry)
+		qp.transfer(op, buffer[:n], address, key, entry)
 		if buffer, offset = buffer[n:], offset+uint64(n); n == bouncePiece {
-			ln.post(false)
+			qp.post(false)
 		}
 	}
 	if eager {
-		ln.post(false)
+		qp.post(false)
 	}
-	failed := ln.err != nil
-	ln.mu.Unlock()
+	failed := qp.err != nil
+	qp.mu.Unlock()
 	if failed {
 		return r.link.loss()
 	}
@@ -156,39 +156,39 @@ func (r *remote) move(ln *lane, op verbs.Opcode, buffer []byte, offset uint64, e
 }
 
 // transfer queues one piece, for which there is room.
-func (ln *lane) transfer(op verbs.Opcode, buffer []byte, address uint64, key uint32, entry *entry) {
-	counts := &ln.link.e.counts
-	c := chore{buffer: buffer, entry: entry}
+func (qp *queuePair) transfer(op verbs.Opcode, buffer []byte, address uint64, key uint32, entry *entry) {
+	counts := &qp.link.e.counts
+	c := completionAction{buffer: buffer, entry: entry}
 	var piece verbs.Piece
 	if entry != nil {
 		entry.users.Add(1)
 		piece = verbs.Piece{Addr: verbs.Address(buffer), Len: uint32(len(buffer)), Key: entry.LocalKey}
 		counts.direct.Add(uint64(len(buffer)))
 	} else {
-		if c.staged, piece = ln.stageBytes(len(buffer), 1); op == verbs.Write {
-			copy(ln.staging[c.staged:], buffer)
+		if c.staged, piece = qp.stageBytes(len(buffer), 1); op == verbs.Write {
+			copy(qp.staging[c.staged:], buffer)
 		}
 		counts.bounced.Add(uint64(len(buffer)))
 	}
-	if !ln.extend(op, piece, address, key) {
-		w := ln.queue(op, piece, address, key)
+	if !qp.extend(op, piece, address, key) {
+		w := qp.queue(op, piece, address, key)
 		// Unfenced, a write could overtake an earlier get of the same bytes.
-		if op == verbs.Write && ln.unfenced {
-			if ln.unfenced = false; !ln.reached(ln.lastGet) {
+		if op == verbs.Write && qp.unfenced {
+			if qp.unfenced = false; !qp.reached(qp.lastGet) {
 				w.Flags |= verbs.Fence
 			}
 		}
 	}
 	if op == verbs.Read {
-		ln.lastGet, ln.unfenced = ln.queued, true
+		qp.lastGet, qp.unfenced = qp.queued, true
 	}
 	if op == verbs.Read || entry != nil {
-		ln.owe(c)
+		qp.addAction(c)
 	}
-	ln.unflushed, ln.needed = op == verbs.Write, ln.queued
+	qp.unflushed, qp.needed = op == verbs.Write, qp.queued
 }
 
-// loss returns the link's error, once none of its lanes holds a caller's buffer.
+// loss returns the link's error, once none of its queue pairs holds a caller's buffer.
 func (l *link) loss() error {
 	<-l.down
 	return l.err
@@ -203,25 +203,25 @@ func (r *remote) Flush() error {
 	return nil
 }
 
-// flush waits for all transfers to the peer, and perhaps for the messages. The lanes work at once.
+// flush waits for all transfers to the peer, and perhaps for the messages. The queue pairs work at once.
 func (l *link) flush(messages bool) error {
 	var last [maxPairs]uint32
 	var err error
 	waits := false
-	for i := 0; i < len(l.lanes) && err == nil; i++ {
-		ln := l.lanes[i]
-		ln.mu.Lock()
-		last[i], err = ln.seal(messages)
-		waits = waits || !ln.reached(last[i])
-		ln.mu.Unlock()
+	for i := 0; i < len(l.queuePairs) && err == nil; i++ {
+		qp := l.queuePairs[i]
+		qp.mu.Lock()
+		last[i], err = qp.seal(messages)
+		waits = waits || !qp.reached(last[i])
+		qp.mu.Unlock()
 	}
 	if waits && err == nil {
 		l.e.counts.roundTrips.Add(1)
-		for i := 0; i < len(l.lanes) && err == nil; i++ {
-			ln := l.lanes[i]
-			ln.mu.Lock()
-			err = ln.await(last[i])
-			ln.mu.Unlock()
+		for i := 0; i < len(l.queuePairs) && err == nil; i++ {
+			qp := l.queuePairs[i]
+			qp.mu.Lock()
+			err = qp.await(last[i])
+			qp.mu.Unlock()
 		}
 	}
 	if err != nil {
@@ -246,21 +246,21 @@ func (r *remote) atomic(op verbs.Opcode, offset, operand, swap uint64) (uint64, 
 	}
 	result := results.Get().(*[wordSize]byte)
 	defer results.Put(result)
-	ln := r.lane(0)
-	ln.mu.Lock()
-	err := ln.reserve(1, wordSize)
+	qp := r.queuePair(0)
+	qp.mu.Lock()
+	err := qp.reserve(1, wordSize)
 	if err == nil {
 		address, key, _ := r.locate(offset)
-		at, piece := ln.stageBytes(wordSize, wordSize)
-		w := ln.queue(op, piece, address, key)
+		at, piece := qp.stageBytes(wordSize, wordSize)
+		w := qp.queue(op, piece, address, key)
 		w.Operand, w.Swap = operand, swap
-		ln.owe(chore{buffer: result[:], staged: at})
-		ln.post(true)
+		qp.addAction(completionAction{buffer: result[:], staged: at})
+		qp.post(true)
 		r.link.e.counts.atomics.Add(1)
 		r.link.e.counts.roundTrips.Add(1)
-		err = ln.await(ln.queued)
+		err = qp.await(qp.queued)
 	}
-	ln.mu.Unlock()
+	qp.mu.Unlock()
 	if err != nil {
 		return 0, r.link.loss()
 	}

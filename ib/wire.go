@@ -14,8 +14,8 @@ var order = binary.LittleEndian
 
 var errMalformed = errors.New("malformed")
 
-// card is the public part of a rank's address. The side channel's card follows it.
-type card struct {
+// address is what peers need to reach a rank's device. The side channel's address follows it.
+type address struct {
 	GID               [16]byte
 	LID, MTU          uint16
 	ReadsOut, ReadsIn uint8
@@ -39,7 +39,7 @@ const (
 )
 
 // encode appends a struct of fixed size.
-func encode[T card | offer](wire []byte, v T) []byte {
+func encode[T address | offer](wire []byte, v T) []byte {
 	wire, _ = binary.Append(wire, order, v) // it fails only for other types
 	return wire
 }

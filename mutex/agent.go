@@ -12,7 +12,7 @@ import (
 // An agent takes steps on this rank's cells for the ranks that cannot reach them, or are dead.
 type agent struct {
 	set  *set
-	desk lock.Desk[client]
+	desk lock.CombiningLock[client]
 
 	// These belong to whoever is at the desk.
 	waiting  map[client]transport.Header // the question
@@ -48,7 +48,7 @@ func (a *agent) serve(from int, q transport.Header) {
 	result := lock.Busy
 	switch v := verb(q.Code); {
 	case v == verbTry:
-		result = cell.Insist(from, mode)
+		result = cell.TryHard(from, mode)
 	case v == verbAcquire:
 		if mode == lock.Read { // a place is for writing, and no release would end it
 			a.unreserve(c, cell)

@@ -92,7 +92,7 @@ func checkContext(ctx context.Context, err error) error {
 // Lock waits for the mutex until ctx ends. An error always means that it is not held.
 func (m *Mutex) Lock(ctx context.Context) error {
 	if m.fast() && ctx != nil && ctx.Err() == nil && m.gate.Load() == open {
-		if h := m.cell.Seize(int(m.rank)); h != 0 {
+		if h := m.cell.FastAcquire(int(m.rank)); h != 0 {
 			sys.StoreRelease(&m.seized, uint32(h))
 			return nil
 		}

@@ -46,7 +46,7 @@ func (m *Mutex) recover(ctx context.Context, repair func(dead int) error) error 
 			continue
 		}
 		dead := o.holder
-		if err := g.Node.CutEverywhere(ctx, g.World(dead)); err != nil {
+		if err := g.Node.EvictEverywhere(ctx, g.World(dead)); err != nil {
 			return err
 		}
 		if o, err = m.adopt(dead); err != nil {

@@ -149,7 +149,7 @@ func TestHomeTakesNothingForAWaiterThatTheHolderHasLost(t *testing.T) {
 				n := r.m.home.set.g.Node
 				n.Leave()
 				must1(comm.Recv(r.Comm, []byte{0}, waiter, 0))
-				n.Cut(waiter, errKilled)
+				n.Evict(waiter, errKilled)
 				until(func() bool { return n.Gone(waiter) != nil })
 				must(r.Unlock())
 				r.lockAndUnlock()

@@ -35,11 +35,11 @@ func (v *service) Deliver(from int, h transport.Header, _ []byte) {
 	case h.Kind == kindWake && isRank && h.B < uint32(s.count(int(h.X))):
 		s.homes[h.X].mutex(int(h.B)).wake() // it exists, as this rank has waited for it
 	case h.Kind == kindNudge && mine && isRank:
-		s.agent.desk.Nudge(client{h.B, int(h.X)})
+		s.agent.desk.Schedule(client{h.B, int(h.X)})
 	case h.Kind == kindAsk && mine && mode <= lock.Repair && (mode != lock.Read || s.readers):
 		s.agent.serve(from, h)
 	default:
-		s.g.Node.Cut(s.g.World(from), errors.New("it sent a malformed message about a mutex"))
+		s.g.Node.Evict(s.g.World(from), errors.New("it sent a malformed message about a mutex"))
 	}
 }
 
@@ -74,7 +74,7 @@ func (w *waker) Wake(rank int, proxied bool) {
 	s, home, index := w.home.set, w.home.rank, uint32(w.index)
 	switch {
 	case proxied && home == s.g.Me:
-		s.agent.desk.Nudge(client{index, rank})
+		s.agent.desk.Schedule(client{index, rank})
 	case proxied:
 		s.toAgent(home, transport.Header{Kind: kindNudge, B: index, X: uint64(rank)})
 	case rank == s.g.Me:

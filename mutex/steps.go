@@ -43,7 +43,7 @@ func (m *Mutex) try(mode lock.Mode) (o outcome, err error) {
 	if m.home.proxied() {
 		o, err = m.ask(context.Background(), verbTry, mode, 0)
 	} else {
-		o = outcomeOf(&m.cell, m.cell.Insist(int(m.rank), mode))
+		o = outcomeOf(&m.cell, m.cell.TryHard(int(m.rank), mode))
 		err = m.cellErr()
 	}
 	// This rank may hear of a death before the home does.
@@ -103,6 +103,6 @@ func (m *Mutex) releaseCell() {
 		return
 	}
 	if m.cell.Release(int(m.rank)); m.home.set.g.Node.NapBeyond() > 0 {
-		m.cell.Forewarn()
+		m.cell.WakeEarly()
 	}
 }

@@ -52,7 +52,7 @@ func (m *Mutex) await(ctx context.Context, mode lock.Mode) (outcome, error) {
 		}
 		if naps {
 			naps = false
-			w.Nap(func() bool { return d.news.Load() == before && m.home.err() == nil })
+			w.FutexWait(func() bool { return d.news.Load() == before && m.home.err() == nil })
 		} else if err := w.Pause(ctx); err != nil {
 			if m.home.err() == nil {
 				m.cell.Cancel(rank)

@@ -75,7 +75,7 @@ func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 						kernel(datatype.One(e), datatype.Borrow(&v))
 					}
 					s.release()
-					sys.OweFence()
+					sys.DeferFence()
 					return old, nil
 				}
 			}
@@ -110,7 +110,7 @@ func (w *Window[T]) CompareAndSwap(old, new T, target, disp int) (T, error) {
 						*e = new
 					}
 					s.release()
-					sys.OweFence()
+					sys.DeferFence()
 					return found, nil
 				}
 			}

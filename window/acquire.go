@@ -52,7 +52,7 @@ func (p *peer) acquire(cell *lock.Cell, mode lock.Mode) error {
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), p.patience.get())
 		late := w.Pause(ctx) != nil
-		if cancel(); late && cell.Barge(c.me) {
+		if cancel(); late && cell.Bypass(c.me) {
 			p.patience.double()
 			return nil
 		}
@@ -73,7 +73,7 @@ type waker peer
 func (home *waker) Wake(rank int, proxied bool) {
 	switch c := home.c; {
 	case proxied && home.rank == c.me:
-		c.server.desk.Nudge(rank)
+		c.server.desk.Schedule(rank)
 	case proxied:
 		c.g.Post(home.rank, transport.Header{Kind: kindNudge, X: uint64(rank)}, nil, 0)
 	case rank == c.me:

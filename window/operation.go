@@ -123,7 +123,7 @@ func (v *view) perform(o *operation, s *spot) {
 	case o.action == actPut:
 		layout.Copy(s.mem, s.at, s.unit, o.src, o.from, packed)
 	case o.action == actGet:
-		sys.PayFence()
+		sys.RunDeferredFence()
 		layout.Copy(o.dst, o.into, packed, s.mem, s.at, s.unit)
 	case o.action == actSwap:
 		s.swap(o.src, o.dst)
@@ -133,7 +133,7 @@ func (v *view) perform(o *operation, s *spot) {
 		o.stage(s, v.kernels[o.operator], packed)
 	}
 	if o.awaited != nil { // it is complete on return
-		sys.OweFence()
+		sys.DeferFence()
 	}
 }
 

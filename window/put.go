@@ -82,7 +82,7 @@ func (w *Window[T]) Get(dst []T, target, disp int) error {
 	if w != nil && len(dst) == 1 {
 		if m := w.v.direct(target); m != nil {
 			if e := datatype.At[T](m.mem, disp); e != nil {
-				sys.PayFence()
+				sys.RunDeferredFence()
 				dst[0] = *e
 				return nil
 			}
@@ -93,7 +93,7 @@ func (w *Window[T]) Get(dst []T, target, disp int) error {
 
 func (w *Window[T]) get(dst []T, target, disp int) error {
 	if mem := w.reach(target, disp, len(dst)); mem != nil {
-		sys.PayFence()
+		sys.RunDeferredFence()
 		bulk.Copy(datatype.Bytes(dst), datatype.Bytes(mem))
 		return nil
 	}
@@ -108,7 +108,7 @@ func (w *Window[T]) GetValue(target, disp int) (T, error) {
 	if w != nil {
 		if m := w.v.direct(target); m != nil {
 			if e := datatype.At[T](m.mem, disp); e != nil {
-				sys.PayFence()
+				sys.RunDeferredFence()
 				return *e, nil
 			}
 		}

@@ -14,7 +14,7 @@ import (
 // seize is Lock.
 func (v *view) seize(target int, asserts []Assert) error {
 	if p, m := v.lockable(target); m != nil && len(asserts) == 0 && v.c.mayLock(p) {
-		if h := m.cell.Seize(v.c.me); h != 0 {
+		if h := m.cell.FastAcquire(v.c.me); h != 0 {
 			if v.c.mayLock(p) {
 				sys.StoreRelease(&p.hold, uint32(h)|exclusiveGate)
 				return nil

@@ -11,7 +11,7 @@ import (
 // A server is the target's end of all links. It takes the epoch lock in their origins' names.
 type server struct {
 	c       *core
-	desk    lock.Desk[int] // guards the rest, and whatever the server does
+	desk    lock.CombiningLock[int] // guards the rest, and whatever the server does
 	guests  map[int]*guest
 	decoder layout.Decoder
 	closed  bool // the header is no longer the window's
@@ -83,7 +83,7 @@ func (s *server) serve(from int, h *transport.Header, payload []byte) {
 	}
 }
 
-func (s *server) cut(g *guest) { s.c.n.Cut(s.c.g.World(g.rank), errMalformed) }
+func (s *server) cut(g *guest) { s.c.n.Evict(s.c.g.World(g.rank), errMalformed) }
 
 func (s *server) refuse(g *guest, h *transport.Header) {
 	if h.Flags&flagAsk != 0 {
@@ -183,7 +183,7 @@ func (s *server) barge(g *guest) {
 	defer s.desk.Unlock()
 	switch {
 	case g.batch == nil || s.closed || lockMode(g.head.Flags) != lock.Read:
-	case s.c.head.cell.Barge(g.rank):
+	case s.c.head.cell.Bypass(g.rank):
 		g.patience.double()
 		s.resume(g)
 	default:

@@ -35,7 +35,7 @@ func (s *service) Deliver(from int, h transport.Header, payload []byte) {
 	case h.Kind == kindWake && isRank:
 		c.n.Wake(c.event(eventLock, int(h.X)))
 	case h.Kind == kindNudge && isRank:
-		c.server.desk.Nudge(int(h.X))
+		c.server.desk.Schedule(int(h.X))
 	case h.Kind == kindWho:
 		c.server.tellHolder(from)
 	case h.Kind == kindHolder && l != nil:
@@ -44,7 +44,7 @@ func (s *service) Deliver(from int, h transport.Header, payload []byte) {
 		err = errMalformed
 	}
 	if err != nil {
-		c.n.Cut(c.g.World(from), err)
+		c.n.Evict(c.g.World(from), err)
 	}
 }
 

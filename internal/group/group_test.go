@@ -37,10 +37,10 @@ func must[T any](v T, err error) T {
 // run runs body as each rank of a world, and closes those that it leaves open.
 func run(size int, body func(world *Group)) {
 	var ranks sync.WaitGroup
-	var town shm.Town
+	var domain shm.Domain
 	for _, job := range bootstrap.InProcess(size) {
 		ranks.Go(func() {
-			world := must(Start(node.Config{Job: job, Town: &town}))
+			world := must(Start(node.Config{Job: job, Domain: &domain}))
 			if body(world); world.Usable() == nil {
 				check(world.Close())
 			}
@@ -158,7 +158,7 @@ func TestStrayMessagesDoNoHarm(t *testing.T) {
 	})
 }
 
-func TestMalformedMessageCutsItsSender(t *testing.T) {
+func TestMalformedMessageEvictsItsSender(t *testing.T) {
 	run(2, func(g *Group) {
 		if g.Me == 1 {
 			check(g.Send(0, transport.Header{Kind: kindEager, Y: 100}, []byte("short"), 0))

@@ -42,7 +42,7 @@ func Start(cfg node.Config) (*Group, error) {
 		_ = o.recorder.Close(nil) // err says more
 		return nil, err
 	}
-	if cfg.Town == nil {
+	if cfg.Domain == nil {
 		o.stopQuit = observe.OnQuit(os.Stderr, n.Rank, func() []string {
 			o.recorder.Flush(o.counters())
 			return o.report()

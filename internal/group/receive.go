@@ -141,7 +141,7 @@ func (g *Group) startReceive(t *transfer, d Data, from, tag int, flags uint8) {
 
 func (g *Group) onMessage(h *transport.Header, payload []byte) {
 	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > eagerLimit) || h.Kind == kindOffer && len(payload) > 0 {
-		g.Node.Cut(g.World(int(h.A)), fmt.Errorf("it sent a malformed message of %d bytes", len(payload)))
+		g.Node.Evict(g.World(int(h.A)), fmt.Errorf("it sent a malformed message of %d bytes", len(payload)))
 		return
 	}
 	box := g.box(h.Flags)

@@ -41,7 +41,7 @@ func (g *Group) adopt(verdict []byte) error {
 	}
 	for rank := range min(g.Size(), 8*len(verdict)) {
 		if hasBit(verdict, rank+1) && !g.isGone(rank) {
-			g.Node.Cut(g.World(rank), errors.New("another rank lost it"))
+			g.Node.Evict(g.World(rank), errors.New("another rank lost it"))
 			if err := g.Node.AwaitLoss(g.World(rank)); !errors.Is(err, rma.ErrRankFailed) {
 				return err
 			}

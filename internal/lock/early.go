@@ -18,8 +18,8 @@ func (c *Cell) Far(rank, n int) bool {
 	return n < 0
 }
 
-// Forewarn wakes the Early waiters whose turn is near, at a cell in mapped memory.
-func (c *Cell) Forewarn() {
+// WakeEarly wakes the Early waiters whose turn is near, at a cell in mapped memory.
+func (c *Cell) WakeEarly() {
 	rank := word(c.words[0].Load()).owner()
 	for range earlyTurns {
 		next, f, found := c.scan(rank)

@@ -6,14 +6,14 @@ package lock
 // It is never 0. Its lowest bit is set, and the other seven of that byte are the caller's.
 type Hold uint32
 
-func (w word) hold() Hold { return Hold(w&turnMask/oneTurn)<<8 | 1 }
+func (w word) hold() Hold { return Hold(w&versionMask/oneVersion)<<8 | 1 }
 
 // word returns the cell's word during the hold, without knocks.
-func (h Hold) word(rank int) word { return word(h>>8)*oneTurn | held | word(rank) }
+func (h Hold) word(rank int) word { return word(h>>8)*oneVersion | held | word(rank) }
 
-// Seize takes a cell in mapped memory, if that needs one compare-and-swap and passes no waiter, not
+// FastAcquire takes a cell in mapped memory, if that needs one compare-and-swap and passes no waiter, not
 // even one of the same rank. Otherwise it returns 0.
-func (c *Cell) Seize(rank int) Hold {
+func (c *Cell) FastAcquire(rank int) Hold {
 	w := word(c.words[0].Load())
 	if !w.idle() && (!w.offeredTo(rank) || c.mappedFlags(rank) != reserved) ||
 		!c.words[0].CompareAndSwap(uint64(w), uint64(w.heldBy(rank))) {
@@ -39,10 +39,10 @@ func (c *Cell) Owned(rank int) bool {
 
 // Lasts reports whether a hold goes on.
 func (c *Cell) Lasts(rank int, h Hold) bool {
-	return word(c.words[0].Load())&^knockMask == h.word(rank)
+	return word(c.words[0].Load())&^waiterMask == h.word(rank)
 }
 
-// DropHold frees the cell, if the hold lasts and nobody has knocked.
+// DropHold frees the cell, if the hold lasts and nobody has contended.
 func (c *Cell) DropHold(rank int, h Hold) bool {
 	w := word(c.words[0].Load())
 	return w == h.word(rank) && c.words[0].CompareAndSwap(uint64(w), uint64(w.next(free, rank)))
@@ -63,7 +63,7 @@ func (c *Cell) Claim(rank int, h Hold) bool { return c.end(rank, h, held) }
 func (c *Cell) end(rank int, h Hold, state word) bool {
 	for {
 		w := word(c.words[0].Load())
-		if w&^knockMask != h.word(rank) {
+		if w&^waiterMask != h.word(rank) {
 			return false
 		}
 		if c.words[0].CompareAndSwap(uint64(w), uint64(w.next(state, rank))) {

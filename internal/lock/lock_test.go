@@ -106,9 +106,9 @@ func TestScanFindsTheNextInTheRing(t *testing.T) {
 
 func TestUncontended(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(1) != 0, true)
+	is(s, s.FastAcquire(1) != 0, true)
 	is(s, s.String(), "held by rank 1")
-	is(s, s.Seize(0) != 0, false)
+	is(s, s.FastAcquire(0) != 0, false)
 	is(s, s.Try(0, Write), Busy)
 	is(s, s.Try(0, Read), Busy)
 	is(s, s.Token() < s.Token(), true) //nolint:staticcheck // each call draws another
@@ -119,11 +119,11 @@ func TestUncontended(t *testing.T) {
 
 func TestWaitersGoInRingOrder(t *testing.T) {
 	s := newScript(t, 9)
-	is(s, s.Seize(4) != 0, true)
+	is(s, s.FastAcquire(4) != 0, true)
 	s.wait(Write, 0, 8, 3, 5)
 	is(s, s.Drop(), false)
 	s.Release(4)
-	is(s, s.Seize(4) != 0, false)
+	is(s, s.FastAcquire(4) != 0, false)
 	is(s, s.Try(4, Write), Busy)
 	s.wait(Write, 4)
 	for _, rank := range []int{5, 8, 0, 3, 4} {
@@ -137,7 +137,7 @@ func TestWaitersGoInRingOrder(t *testing.T) {
 
 func TestOnlySleepersAreWoken(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.Enqueue(1, Write, 0)
 	s.Enqueue(2, Write, Proxied)
 	s.Release(0)
@@ -151,7 +151,7 @@ func TestOnlySleepersAreWoken(t *testing.T) {
 
 func TestCancelPassesAnOfferOn(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.wait(Write, 1, 2)
 	s.Release(0)
 	s.Cancel(1)
@@ -162,40 +162,40 @@ func TestCancelPassesAnOfferOn(t *testing.T) {
 
 func TestOldLookFailsItsSwap(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.wait(Write, 1)
 	s.Release(0)
 	old := s.load()
 	is(s, s.Step(1, Write), Granted)
 	s.Release(1)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.wait(Write, 1)
 	s.Release(0)
 	is(s, s.load().String(), old.String())
 	is(s, s.pass(old), false)
 }
 
-func TestKnocksThatWrapStillCount(t *testing.T) {
+func TestAWaiterCountThatWrapsStillCounts(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0) != 0, true)
-	s.words[0].Or(uint64(knockMask))
+	is(s, s.FastAcquire(0) != 0, true)
+	s.words[0].Or(uint64(waiterMask))
 	s.wait(Write, 1)
 	is(s, s.Drop(), false)
 }
 
-func TestHandOverRestartsTheKnocks(t *testing.T) {
+func TestHandOverRestartsTheWaiterCount(t *testing.T) {
 	s := newScript(t, 3)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.wait(Write, 1, 2)
 	s.Release(0)
-	is(s, s.load()&knockMask, oneKnock)
+	is(s, s.load()&waiterMask, oneWaiter)
 }
 
 func TestReadersAndWritersTakeTurns(t *testing.T) {
 	s := newScript(t, 4)
 	is(s, s.Enter(0) && s.Enter(3) && s.Enter(0), true)
 	is(s, s.String(), "read by ranks [0 3]")
-	is(s, s.Seize(1) != 0, false)
+	is(s, s.FastAcquire(1) != 0, false)
 	s.wait(Write, 1)
 	is(s, s.Enter(2), false)
 	s.wait(Read, 2)
@@ -223,44 +223,44 @@ func TestBargePassesAWriterThatWaitsForReaders(t *testing.T) {
 	is(s, s.Enter(0), true)
 	s.wait(Write, 1)
 	s.wait(Read, 2)
-	is(s, s.Barge(2), true)
+	is(s, s.Bypass(2), true)
 	s.Leave(0)
 	is(s, s.Step(1, Write), Busy)
 	s.Leave(2)
 	is(s, s.Step(1, Write), Granted)
 	s.wait(Read, 2)
-	is(s, s.Barge(2), false)
+	is(s, s.Bypass(2), false)
 	is(s, s.Reads(2), false)
 }
 
 func TestParkedCellWaitsForItsHolder(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	is(s, s.Contended() || s.Awaited(0), false)
 	s.wait(Write, 1)
 	is(s, s.Contended() && s.Awaited(0), true)
 	s.Reserve(0)
 	s.Park(0)
 	is(s, s.Step(1, Write), Busy)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.Expire(0)
 	s.woke()
 	s.Park(0)
 	s.woke(1)
 }
 
-func TestInsistEndsAReservation(t *testing.T) {
+func TestTryHardEndsAReservation(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.Reserve(0)
 	s.Park(0)
 	is(s, s.Try(1, Write), Busy)
-	is(s, s.Insist(1, Write), Granted)
+	is(s, s.TryHard(1, Write), Granted)
 }
 
 func TestOrphanNeedsRepair(t *testing.T) {
 	s := newScript(t, 4)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.wait(Write, 1)
 	s.wait(Read, 2)
 	s.Evict(0, true)
@@ -268,7 +268,7 @@ func TestOrphanNeedsRepair(t *testing.T) {
 	is(s, s.String(), "rank 0 died holding it")
 	is(s, s.Step(1, Write), OwnerDied)
 	is(s, s.Step(2, Read), OwnerDied)
-	is(s, s.Seize(3) != 0 || s.Enter(3) || s.Adopt(3, 1), false)
+	is(s, s.FastAcquire(3) != 0 || s.Enter(3) || s.Adopt(3, 1), false)
 
 	is(s, s.Adopt(3, 0), true)
 	is(s, s.Adopt(1, 0), false)
@@ -293,10 +293,10 @@ func TestOrphanNeedsRepair(t *testing.T) {
 func TestEvictSkips(t *testing.T) {
 	for name, before := range map[string]func(s *script){
 		"a reader":                   func(s *script) { s.Enter(1); s.Enter(1); s.wait(Write, 2) },
-		"a waiter that has an offer": func(s *script) { s.Seize(0); s.wait(Write, 1, 2); s.Release(0) },
-		"a rank that has parked":     func(s *script) { s.Seize(1); s.wait(Write, 2); s.Reserve(1); s.Park(1) },
-		"half a cancellation":        func(s *script) { s.Seize(0); s.wait(Write, 1, 2); s.Release(0); s.clear(1, waiting) },
-		"half a release":             func(s *script) { s.Seize(1); s.wait(Write, 2); s.pass(s.load()) },
+		"a waiter that has an offer": func(s *script) { s.FastAcquire(0); s.wait(Write, 1, 2); s.Release(0) },
+		"a rank that has parked":     func(s *script) { s.FastAcquire(1); s.wait(Write, 2); s.Reserve(1); s.Park(1) },
+		"half a cancellation":        func(s *script) { s.FastAcquire(0); s.wait(Write, 1, 2); s.Release(0); s.clear(1, waiting) },
+		"half a release":             func(s *script) { s.FastAcquire(1); s.wait(Write, 2); s.pass(s.load()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, 3)
@@ -312,7 +312,7 @@ func TestEvictSkips(t *testing.T) {
 
 func TestEvictPassesOnWhatCannotBeRepaired(t *testing.T) {
 	s := newScript(t, 2)
-	is(s, s.Seize(0) != 0, true)
+	is(s, s.FastAcquire(0) != 0, true)
 	s.wait(Write, 1)
 	s.Evict(0, false)
 	s.woke(1)

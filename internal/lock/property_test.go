@@ -139,11 +139,11 @@ func (x *racer) do(c call) {
 }
 
 func (x *racer) acquire(c call) Result {
-	if !x.wired && (c.Mode == Read && x.Enter(x.rank) || c.Mode != Read && x.Seize(x.rank) != 0) {
+	if !x.wired && (c.Mode == Read && x.Enter(x.rank) || c.Mode != Read && x.FastAcquire(x.rank) != 0) {
 		return Granted
 	}
 	if c.Try {
-		return x.Insist(x.rank, c.Mode)
+		return x.TryHard(x.rank, c.Mode)
 	}
 	result := x.Try(x.rank, c.Mode)
 	if result != Busy {

@@ -30,10 +30,10 @@ func (c *Cell) keep(rank int) bool {
 	return true
 }
 
-// Drop frees a cell in mapped memory that the caller holds, if nobody has knocked.
+// Drop frees a cell in mapped memory that the caller holds, if nobody has contended.
 func (c *Cell) Drop() bool {
 	w := word(c.words[0].Load())
-	return !w.knocked() && c.words[0].CompareAndSwap(uint64(w), uint64(w&(turnMask|ownerMask)))
+	return !w.contended() && c.words[0].CompareAndSwap(uint64(w), uint64(w&(versionMask|ownerMask)))
 }
 
 // Try takes the cell if nobody holds it or waits for it. It leaves no trace otherwise.
@@ -68,8 +68,8 @@ func (c *Cell) Try(rank int, mode Mode) Result {
 	}
 }
 
-// Insist is Try, but ends a reservation that stands in the way. Over a wire it cannot.
-func (c *Cell) Insist(rank int, mode Mode) Result {
+// TryHard is Try, but ends a reservation that stands in the way. Over a wire it cannot.
+func (c *Cell) TryHard(rank int, mode Mode) Result {
 	for {
 		result := c.Try(rank, mode)
 		if result != Busy || c.wire != nil {
@@ -91,11 +91,11 @@ func (c *Cell) Enqueue(rank int, mode Mode, f Flags) {
 	} else {
 		c.set(rank, f|wantWrite)
 	}
-	c.knock()
+	c.countWaiter()
 }
 
-func (c *Cell) knock() {
-	for !c.add(0, oneKnock).knocked() {
+func (c *Cell) countWaiter() {
+	for !c.add(0, oneWaiter).contended() {
 	}
 }
 
@@ -143,7 +143,7 @@ func (c *Cell) Cancel(rank int) {
 // Release hands the cell from its holder to the next waiter in the ring.
 func (c *Cell) Release(rank int) {
 	if c.wire != nil {
-		if w := word(c.wire.seen.Load()); !w.knocked() && c.swap(w.heldBy(rank), w&turnMask|word(rank)) {
+		if w := word(c.wire.seen.Load()); !w.contended() && c.swap(w.heldBy(rank), w&versionMask|word(rank)) {
 			return
 		}
 	}
@@ -155,14 +155,14 @@ func (c *Cell) Release(rank int) {
 // pass moves the cell on from the state w, unless that has changed: to a waiter, or to nobody.
 // The knocks start again from one or none, so their count can wrap only within a single turn.
 func (c *Cell) pass(w word) bool {
-	quiet := w &^ knockMask
+	quiet := w &^ waiterMask
 	switch rank, f, found := c.scan(w.owner()); {
 	case !found:
 		return c.swap(w, quiet.next(free, w.owner()))
 	case f&wantRead != 0:
-		return c.swap(w, quiet.next(offered|shared, rank)|oneKnock)
+		return c.swap(w, quiet.next(offered|shared, rank)|oneWaiter)
 	default:
-		return c.swap(w, quiet.next(offered, rank)|oneKnock)
+		return c.swap(w, quiet.next(offered, rank)|oneWaiter)
 	}
 }
 
@@ -176,7 +176,7 @@ func (c *Cell) help() {
 				c.wake(w.owner(), f)
 				return
 			}
-		} else if w.state() != free || !w.knocked() {
+		} else if w.state() != free || !w.contended() {
 			return
 		}
 		c.pass(w)

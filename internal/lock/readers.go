@@ -22,9 +22,9 @@ func (c *Cell) Leave(rank int) {
 // Reads reports whether rank has a reader in the cell.
 func (c *Cell) Reads(rank int) bool { return c.counts > 0 && c.readers(rank).Load() != 0 }
 
-// Barge lets a waiting reader pass a writer that still waits for other readers. It ends the wait if
+// Bypass lets a waiting reader pass a writer that still waits for other readers. It ends the wait if
 // it reports true.
-func (c *Cell) Barge(rank int) bool {
+func (c *Cell) Bypass(rank int) bool {
 	c.readers(rank).Add(1)
 	// A new turn makes the writer count the readers again.
 	if w := c.load(); w.state() == offered && c.swap(w, w.next(w&(stateMask|shared), w.owner())) {

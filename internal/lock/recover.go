@@ -14,7 +14,7 @@ func (c *Cell) Dirty() bool { return c.load()&dirty != 0 }
 func (c *Cell) Evict(dead int, repairable bool) {
 	if c.flags(dead) != 0 {
 		c.clear(dead, wanting|waiting)
-		c.knock() // its own knock may have wrapped the count
+		c.countWaiter() // its own countWaiter may have wrapped the count
 	}
 	if c.Reads(dead) {
 		c.readers(dead).Store(0)

@@ -3,9 +3,9 @@ package lock
 // Contended reports whether a rank may be waiting.
 func (c *Cell) Contended() bool {
 	if c.wire != nil {
-		return c.load().knocked()
+		return c.load().contended()
 	}
-	return word(c.words[0].Load()).knocked()
+	return word(c.words[0].Load()).contended()
 }
 
 // Reserve keeps a place in the ring for the holder, until Expire. An offer then waits for it.

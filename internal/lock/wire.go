@@ -57,7 +57,7 @@ func (w *wire) failed(err error) bool {
 func (w *wire) add(at int, delta word) word {
 	old, err := w.remote.FetchAdd(w.at+uint64(at), uint64(delta))
 	if w.failed(err) {
-		return unreachable | oneKnock
+		return unreachable | oneWaiter
 	}
 	if at == 0 {
 		w.seen.Store(old + uint64(delta))

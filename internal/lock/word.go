@@ -19,21 +19,21 @@ const (
 
 	// The turn counts every change but a lock and a Drop, so that a decision which was made on an old
 	// look at the bytes fails its compare-and-swap.
-	oneTurn  word = 1 << 22
-	turnMask word = 1<<46 - oneTurn
+	oneVersion  word = 1 << 22
+	versionMask word = 1<<46 - oneVersion
 
 	// A waiter knocks after it has set its byte. The count is cleared only by a rank that has found
 	// no waiter since it read the word. It is the top field, so that an addition can wrap it.
-	oneKnock  word = 1 << 46
-	knockMask word = ^(oneKnock - 1)
+	oneWaiter  word = 1 << 46
+	waiterMask word = ^(oneWaiter - 1)
 )
 
-func (w word) owner() int    { return int(w & ownerMask) }
-func (w word) state() word   { return w & stateMask }
-func (w word) knocked() bool { return w&knockMask != 0 }
+func (w word) owner() int      { return int(w & ownerMask) }
+func (w word) state() word     { return w & stateMask }
+func (w word) contended() bool { return w&waiterMask != 0 }
 
 // idle reports whether the cell is free, and nobody waits.
-func (w word) idle() bool { return w&(stateMask|knockMask) == 0 }
+func (w word) idle() bool { return w&(stateMask|waiterMask) == 0 }
 
 // offeredTo reports whether the cell is offered to rank as a writer.
 func (w word) offeredTo(rank int) bool { return w&(stateMask|shared|ownerMask) == offered|word(rank) }
@@ -41,11 +41,11 @@ func (w word) offeredTo(rank int) bool { return w&(stateMask|shared|ownerMask) =
 func (w word) admitsReaders() bool { return w.state() == free || w&shared != 0 }
 
 // heldBy returns the word after rank has taken a cell that was idle or offered to it.
-func (w word) heldBy(rank int) word { return w&(turnMask|knockMask) | held | word(rank) }
+func (w word) heldBy(rank int) word { return w&(versionMask|waiterMask) | held | word(rank) }
 
 // next returns the word of the next turn.
 func (w word) next(state word, rank int) word {
-	return w&knockMask | (w+oneTurn)&turnMask | state | word(rank)
+	return w&waiterMask | (w+oneVersion)&versionMask | state | word(rank)
 }
 
 func (w word) String() string {

@@ -49,11 +49,11 @@ func (n *Node) Dead(rank int) bool { return n.peers[rank].gone.Load() != nil || 
 // Watch makes sure that a rank's loss is noticed here, and not only heard of.
 func (n *Node) Watch(rank int) { n.peers[rank].link.Watch(rank) }
 
-// Cut gives up a peer that broke a protocol, or that another rank has lost.
-func (n *Node) Cut(rank int, cause error) {
+// Evict gives up a peer that broke a protocol, or that another rank has lost.
+func (n *Node) Evict(rank int, cause error) {
 	if rank != n.Rank && n.Gone(rank) == nil {
 		n.peers[rank].cut.Store(true)
-		n.peers[rank].link.Cut(rank, cause)
+		n.peers[rank].link.Evict(rank, cause)
 	}
 }
 
@@ -171,17 +171,17 @@ func (n *Node) deliver(from int, h transport.Header) {
 		n.answerCuts(rank)
 		fallthrough
 	case h.Kind == kindFailed:
-		n.Cut(rank, fmt.Errorf("world rank %d lost it", from))
+		n.Evict(rank, fmt.Errorf("world rank %d lost it", from))
 	}
 }
 
 // calls is the state of the node's own exchanges.
 type calls struct {
-	mu     sync.Mutex
-	ticket uint64
-	open   map[uint64]bool
-	debts  map[int][]debt // by the rank that must be lost first
-	told   map[int]bool   // the neighbours that have had all the news
+	mu       sync.Mutex
+	ticket   uint64
+	open     map[uint64]bool
+	deferred map[int][]debt // by the rank that must be lost first
+	told     map[int]bool   // the neighbours that have had all the news
 }
 
 type debt struct {
@@ -200,7 +200,7 @@ func (c *calls) markTold(rank int) (fresh bool) {
 func (c *calls) owe(rank int, d debt) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.debts[rank] = append(c.debts[rank], d)
+	c.deferred[rank] = append(c.deferred[rank], d)
 }
 
 func (c *calls) ask() uint64 {
@@ -228,17 +228,17 @@ func (n *Node) answerCuts(rank int) {
 		return
 	}
 	n.calls.mu.Lock()
-	debts := n.calls.debts[rank]
-	delete(n.calls.debts, rank)
+	deferred := n.calls.deferred[rank]
+	delete(n.calls.deferred, rank)
 	n.calls.mu.Unlock()
-	for _, d := range debts {
+	for _, d := range deferred {
 		n.Post(d.to, transport.Header{Kind: kindCutAck, X: d.ticket}, nil, transport.Quiet)
 	}
 }
 
-// CutEverywhere returns once every live rank has lost dead, so that it can change no memory.
-func (n *Node) CutEverywhere(ctx context.Context, dead int) error {
-	n.Cut(dead, errors.New("a mutex's home lost it"))
+// EvictEverywhere returns once every live rank has lost dead, so that it can change no memory.
+func (n *Node) EvictEverywhere(ctx context.Context, dead int) error {
+	n.Evict(dead, errors.New("a mutex's home lost it"))
 	tickets := make([]uint64, n.Size())
 	for rank := range tickets {
 		if rank != dead && rank != n.Rank {

@@ -13,21 +13,21 @@ const (
 // if a nap never does.
 func (n *Node) NapBeyond() int { return n.napBeyond }
 
-// Nap is Pause for a wait that will not end at once. It returns early on a message, a Wake or WakeAll.
+// FutexWait is Pause for a wait that will not end at once. It returns early on a message, a Wake or WakeAll.
 // Once none of those can be missed, it asks whether it is still wanted.
-func (w *Waiter) Nap(wanted func() bool) {
+func (w *Waiter) FutexWait(wanted func() bool) {
 	n := w.n
 	if !w.lead() {
 		return
 	}
 	n.napping.Store(true)
-	n.shm.Nap(longestNap, wanted)
+	n.shm.FutexWait(longestNap, wanted)
 	n.napping.Store(false)
 	n.Poll()
 }
 
 func (n *Node) endNap() {
 	if n.napping.Load() {
-		n.shm.EndNap()
+		n.shm.FutexWake()
 	}
 }

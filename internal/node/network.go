@@ -32,7 +32,7 @@ func (n *Node) openNetwork(wires transport.Config) ([][][]byte, error) {
 	if forced == IB || forced == "" && ib.Built {
 		switch t, err := ib.Open(wires, tcp.Open); {
 		case err == nil:
-			links[offerIB], mine[offerIB] = &link{t, IB}, t.Card()
+			links[offerIB], mine[offerIB] = &link{t, IB}, t.Address()
 		case forced == IB:
 			status = fmt.Errorf("RMA_TRANSPORT=ib: %w", err)
 		case errors.Is(err, rma.ErrArg):
@@ -44,7 +44,7 @@ func (n *Node) openNetwork(wires transport.Config) ([][][]byte, error) {
 	if forced != IB && status == nil {
 		var t transport.Transport
 		if t, status = tcp.Open(wires); status == nil {
-			links[offerTCP], mine[offerTCP] = &link{t, TCP}, t.Card()
+			links[offerTCP], mine[offerTCP] = &link{t, TCP}, t.Address()
 		}
 	}
 	all, err := n.exchange(mine, status)

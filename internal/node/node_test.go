@@ -52,14 +52,14 @@ func startAll(t *testing.T, size int, link string) []rank {
 	transporttest.CheckLeaks(t)
 	ranks := make([]rank, size)
 	var all sync.WaitGroup
-	var town shm.Town
+	var domain shm.Domain
 	for i, job := range bootstrap.InProcess(size) {
 		r := &ranks[i]
 		r.registry, r.exits = newDesk(0), make(chan int, 1)
 		all.Go(func() {
 			var err error
 			if r.Node, err = Start(Config{
-				Job: job, Town: &town, Settings: settings.Settings{Transport: link}, Exit: func(code int) { r.exits <- code },
+				Job: job, Domain: &domain, Settings: settings.Settings{Transport: link}, Exit: func(code int) { r.exits <- code },
 				Prepare: func(n *Node) error { _, err := n.Register(r.registry); return err },
 			}); err != nil {
 				panic(err)
@@ -154,10 +154,10 @@ func TestEveryRankHearsOfEveryDeath(t *testing.T) {
 	})
 }
 
-func TestCutEverywhere(t *testing.T) {
+func TestEvictEverywhere(t *testing.T) {
 	onEach(t, 6, func(t *testing.T, ranks []rank) {
 		ranks[4].Leave() // or it would pass on the news that it has lost the others
-		if err := ranks[1].CutEverywhere(t.Context(), 4); err != nil {
+		if err := ranks[1].EvictEverywhere(t.Context(), 4); err != nil {
 			t.Fatal(err)
 		}
 		for _, r := range ranks {
@@ -261,8 +261,8 @@ func TestSleeperIsListedAndCanBeCancelled(t *testing.T) {
 func TestCatchTakesOnlyWhatIsWanted(t *testing.T) {
 	ranks := startAll(t, 3, Shm)
 	n := ranks[0].Node
-	n.attend(true) // nothing is delivered unasked
-	defer n.attend(false)
+	n.busyPoll(true) // nothing is delivered unasked
+	defer n.busyPoll(false)
 	for x := range uint64(2) {
 		if err := ranks[1].Send(0, transport.Header{Object: Registry, X: x}, []byte("hello"), transport.Quiet); err != nil {
 			t.Fatal(err)

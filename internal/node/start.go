@@ -28,7 +28,7 @@ type Config struct {
 	Settings settings.Settings
 	Status   error             // if not nil, start-up fails with it on every rank
 	Recorder *observe.Recorder // nil if nobody observes
-	Town     *shm.Town         // set if the ranks are goroutines
+	Domain   *shm.Domain       // set if the ranks are goroutines
 	Exit     func(code int)    // ends the job; it must not wait for Close
 	// Prepare runs once the ranks know each other, before any message can arrive. It registers the
 	// Registry first.
@@ -51,8 +51,8 @@ func Start(cfg Config) (*Node, error) {
 	n := &Node{
 		Rank: cfg.Job.Rank(), Settings: cfg.Settings, job: cfg.Job, exit: cfg.Exit, recorder: cfg.Recorder,
 		peers: make([]peer, cfg.Job.Size()),
-		waits: waits{goroutines: cfg.Town != nil, sleepers: map[Key]*sleeper{}},
-		calls: calls{open: map[uint64]bool{}, debts: map[int][]debt{}, told: map[int]bool{}},
+		waits: waits{goroutines: cfg.Domain != nil, sleepers: map[Key]*sleeper{}},
+		calls: calls{open: map[uint64]bool{}, deferred: map[int][]debt{}, told: map[int]bool{}},
 	}
 	n.Disguised = debug.Enabled && os.Getenv("RMA_DEBUG_DISGUISE") == strconv.Itoa(n.Rank)
 	if err := n.start(cfg); err != nil {
@@ -68,7 +68,7 @@ func (n *Node) start(cfg Config) error {
 		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, TLS: n.Settings.TLS,
 		Woken: processors.check, Served: n.giveWay,
 	}
-	hello, status := n.introduce(cfg.Town, wires)
+	hello, status := n.introduce(cfg.Domain, wires)
 	all, err := n.exchange(hello, cmp.Or(cfg.Status, status))
 	if err != nil {
 		return err
@@ -117,10 +117,10 @@ func (n *Node) start(cfg Config) error {
 }
 
 // introduce opens shared memory, and returns this rank's first record.
-func (n *Node) introduce(town *shm.Town, wires transport.Config) (record, error) {
+func (n *Node) introduce(domain *shm.Domain, wires transport.Config) (record, error) {
 	open, word := shm.Open, arch.Local()
-	if town != nil {
-		open = town.Open
+	if domain != nil {
+		open = domain.Open
 	}
 	if n.Disguised {
 		word ^= arch.BigEndian
@@ -135,7 +135,7 @@ func (n *Node) introduce(town *shm.Town, wires transport.Config) (record, error)
 	}
 	var err error
 	if n.shm, err = open(wires); err == nil {
-		hello[helloCard] = n.shm.Card()
+		hello[helloCard] = n.shm.Address()
 	}
 	return hello, errors.Join(idErr, coresErr, err)
 }

@@ -15,7 +15,7 @@ import (
 // How long a waiter stays awake. It spins, then yields its core now and then, and then sleeps. If
 // other threads want the core, it yields at every turn. A turn is one look at shared memory.
 const (
-	spinTurns    = 96             // before it attends the transports
+	spinTurns    = 96             // before it busy-polls the transports
 	yieldTurns   = 512            // between yields
 	awakeTurns   = 4800           // since the last arrival, before it sleeps
 	callTurns    = 8              // what a system call counts for
@@ -47,7 +47,7 @@ type Detailer interface{ Detail(index uint64) string }
 type waits struct {
 	seat
 	goroutines bool        // the ranks are goroutines of one process
-	led        atomic.Bool // a waiter attends the transports
+	led        atomic.Bool // a waiter busy-polls the transports
 	woke       atomic.Bool // a sleeper was woken since the leader looked
 	napping    atomic.Bool // the leader is
 	napBeyond  int
@@ -174,11 +174,11 @@ func (n *Node) Catch(from int, take func(*transport.Header, []byte) bool) bool {
 	return n.shm.Catch(from, turns, take)
 }
 
-// lead reports whether this is the waiter that attends the transports, which it becomes if none is.
+// lead reports whether this is the waiter that busy-polls the transports, which it becomes if none is.
 func (w *Waiter) lead() bool {
 	if !w.leads && w.n.led.CompareAndSwap(false, true) {
 		w.leads = true
-		w.n.attend(true)
+		w.n.busyPoll(true)
 	}
 	return w.leads
 }
@@ -186,7 +186,7 @@ func (w *Waiter) lead() bool {
 func (w *Waiter) resign() {
 	if w.leads {
 		w.leads = false
-		w.n.attend(false)
+		w.n.busyPoll(false)
 		w.n.led.Store(false)
 	}
 }
@@ -241,9 +241,9 @@ func (n *Node) Poll() bool {
 	return arrived
 }
 
-func (n *Node) attend(on bool) {
-	n.shm.Attend(on)
+func (n *Node) busyPoll(on bool) {
+	n.shm.BusyPoll(on)
 	for _, l := range n.network {
-		l.Attend(on)
+		l.BusyPoll(on)
 	}
 }

@@ -27,8 +27,8 @@ func Sleep(word *atomic.Uint32, value uint32, timeout time.Duration) {
 		uintptr(unsafe.Pointer(limit)), 0, 0)
 }
 
-// Nap is Sleep for a short time, in which the thread keeps its P. The scheduler sees nothing of it.
-func Nap(word *atomic.Uint32, value uint32, timeout time.Duration) {
+// FutexWait is Sleep for a short time, in which the thread keeps its P. The scheduler sees nothing of it.
+func FutexWait(word *atomic.Uint32, value uint32, timeout time.Duration) {
 	limit := unix.NsecToTimespec(int64(timeout))
 	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
 		uintptr(unsafe.Pointer(&limit)), 0, 0)

@@ -20,11 +20,11 @@ const MinPayload = 32 << 10
 // in which the Sends to one peer returned. It connects on first use, and has a goroutine of its
 // own that delivers while nobody polls.
 type Transport interface {
-	// Card returns what peers need to reach this rank.
-	Card() []byte
-	// Start takes every rank's card; a rank that this transport is not to reach has none. No
+	// Address returns what peers need to reach this rank.
+	Address() []byte
+	// Start takes every rank's address; a rank that this transport is not to reach has none. No
 	// Receiver call comes before it.
-	Start(cards [][]byte) error
+	Start(addresses [][]byte) error
 	// MaxPayload returns the largest payload of a message, at least MinPayload.
 	MaxPayload() int
 
@@ -35,16 +35,16 @@ type Transport interface {
 	// Poll delivers what has arrived, unless another goroutine is doing so, and reports whether
 	// there was anything. It never waits.
 	Poll() bool
-	// Attend(true) says that one goroutine will call Poll in a loop until it calls Attend(false),
+	// BusyPoll(true) says that one goroutine will call Poll in a loop until it calls BusyPoll(false),
 	// so that arrivals need not wake the transport's own goroutine.
-	Attend(on bool)
+	BusyPoll(on bool)
 	// Expect says whether anybody sleeps, so that Quiet messages too must be delivered unpolled.
 	Expect(on bool)
 
 	// Watch connects in the background, so that the peer's loss is noticed. It is cheap to repeat.
 	Watch(peer int)
-	// Cut gives the peer up for good; Lost follows, connected or not. It does not wait.
-	Cut(peer int, cause error)
+	// Evict gives the peer up for good; Lost follows, connected or not. It does not wait.
+	Evict(peer int, cause error)
 	// Close ends every goroutine and frees every resource, after sending what Send has accepted.
 	// If orderly, peers lose this rank with ErrLeft. No Receiver call comes after it.
 	Close(orderly bool)

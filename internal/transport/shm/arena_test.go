@@ -15,10 +15,10 @@ import (
 )
 
 func shmOf(r *transporttest.Rank) *Transport       { return r.Transport.(*Transport) }
-func processesOf(r *transporttest.Rank) *processes { return shmOf(r).neighbourhood.(*processes) }
+func processesOf(r *transporttest.Rank) *processes { return shmOf(r).backend.(*processes) }
 
 func bothForms(t *testing.T, test func(t *testing.T, w transporttest.World)) {
-	for name, opener := range map[string]transport.Opener{"process": open, "town": townOpener()} {
+	for name, opener := range map[string]transport.Opener{"process": open, "domain": domainOpener()} {
 		t.Run(name, func(t *testing.T) { test(t, transporttest.Open(t, opener, 2).Start()) })
 	}
 }
@@ -148,7 +148,7 @@ func TestOnlyATownSharesTheHeap(t *testing.T) {
 	bothForms(t, func(t *testing.T, w transporttest.World) {
 		mem := make([]byte, 10)
 		key, shared := shmOf(w[0]).Share(mem)
-		if _, town := shmOf(w[0]).neighbourhood.(*resident); shared != town {
+		if _, domain := shmOf(w[0]).backend.(*localRank); shared != domain {
 			t.Fatalf("Share reports %v", shared)
 		}
 		if shared && &mustMap(t, w[1], 0, key, len(mem))[0] != &mem[0] {

@@ -9,20 +9,20 @@ import (
 
 func open(cfg transport.Config) (transport.Transport, error) { return Open(cfg) }
 
-// townOpener founds a town for each job.
-func townOpener() transport.Opener {
-	var town *Town
+// domainOpener makes a Domain for each job.
+func domainOpener() transport.Opener {
+	var domain *Domain
 	return func(cfg transport.Config) (transport.Transport, error) {
 		if cfg.Rank == 0 {
-			town = new(Town)
+			domain = new(Domain)
 		}
-		return town.Open(cfg)
+		return domain.Open(cfg)
 	}
 }
 
-func TestContract(t *testing.T)     { transporttest.Run(t, open) }
-func TestContractTown(t *testing.T) { transporttest.Run(t, townOpener()) }
-func TestProcesses(t *testing.T)    { transporttest.RunProcesses(t, open) }
+func TestContract(t *testing.T)          { transporttest.Run(t, open) }
+func TestContractInProcess(t *testing.T) { transporttest.Run(t, domainOpener()) }
+func TestProcesses(t *testing.T)         { transporttest.RunProcesses(t, open) }
 
 func TestNoAllocation(t *testing.T) { transporttest.NoAllocation(t, open) }
 

@@ -46,9 +46,9 @@ type inbox struct {
 
 	// The doorbell. A writer publishes and then reads these; the owner changes one and then looks
 	// for a message. Both sides use sequentially consistent atomics, so one of them sees the other.
-	asleep, attended, expected atomic.Uint32
-	napping                    atomic.Uint32 // the goroutine that attends sleeps on this
-	_                          [2*line - 16]byte
+	asleep, busyPolled, expected atomic.Uint32
+	futexWaiting                 atomic.Uint32 // the goroutine that busy-polls sleeps on this
+	_                            [2*line - 16]byte
 
 	cells [cellCount]cell
 	bulk  [bulkSize]byte
@@ -151,8 +151,8 @@ func (in *inbox) advance(bulkEnd uint32) {
 	in.tail.set(in.tail.get() + 1)
 }
 
-// mend finishes what a writer that died with the lock left: its message is whole, or unpublished.
-func (in *inbox) mend() {
+// repair finishes what a writer that died with the lock left: its message is whole, or unpublished.
+func (in *inbox) repair() {
 	tail := in.tail.get()
 	if c := in.at(tail); c != nil {
 		in.advance(c.bulkEnd.get())
@@ -165,8 +165,8 @@ func (in *inbox) mend() {
 func (in *inbox) ring(quiet bool) {
 	switch {
 	case quiet && in.expected.Load() == 0:
-	case in.attended.Load() != 0:
-		wake(&in.napping)
+	case in.busyPolled.Load() != 0:
+		wake(&in.futexWaiting)
 	default:
 		wake(&in.asleep)
 	}
@@ -178,8 +178,8 @@ func wake(sleeping *atomic.Uint32) {
 	}
 }
 
-// rouse wakes the owner's goroutine whatever the flags say.
-func (in *inbox) rouse() {
+// forceWake wakes the owner's goroutine whatever the flags say.
+func (in *inbox) forceWake() {
 	in.asleep.Store(0)
 	sys.Wake(&in.asleep)
 }

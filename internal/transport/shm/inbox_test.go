@@ -89,7 +89,7 @@ func TestInboxIsAQueue(t *testing.T) {
 				case 3:
 					in.tail, in.bulkTail = tail, bulkTail
 				}
-				in.mend()
+				in.repair()
 			},
 		})
 		for len(model) > 0 {

@@ -79,13 +79,13 @@ func (t *Transport) reach(p *peer, wait bool) *inbox {
 // Watch implements transport.Transport.
 func (t *Transport) Watch(rank int) {
 	if p := t.peers[rank]; p != nil && !p.watched.Load() && !p.watched.Swap(true) {
-		t.goWork(func() { t.visit(p) })
+		t.goWork(func() { t.monitor(p) })
 	}
 }
 
-// Cut implements transport.Transport. A process keeps the pages that it has mapped, so it is
+// Evict implements transport.Transport. A process keeps the pages that it has mapped, so it is
 // killed, and lost only when it is dead.
-func (t *Transport) Cut(rank int, cause error) {
+func (t *Transport) Evict(rank int, cause error) {
 	p := t.peers[rank]
 	p.mu.Lock()
 	first := p.cause == nil && !p.over
@@ -121,7 +121,7 @@ func (t *Transport) lose(p *peer) {
 	p.lost = true
 	t.cfg.Receiver.Lost(p.rank, cause)
 	t.reading.Store(0)
-	t.inbox.rouse() // the peer may have died between clearing the doorbell's flag and ringing
+	t.inbox.forceWake() // the peer may have died between clearing the doorbell's flag and ringing
 }
 
 // sooner returns the shorter of two timeouts, where 0 is forever.
@@ -152,7 +152,7 @@ func (t *Transport) heartbeat(leastTimeout time.Duration) {
 			if in := p.inbox.Load(); in != nil && in.beat.Load() != p.beat {
 				p.beat, p.silent = in.beat.Load(), 0
 			} else if p.silent += period; p.silent >= t.cfg.Timeout {
-				t.Cut(p.rank, transport.ErrSilent)
+				t.Evict(p.rank, transport.ErrSilent)
 			}
 		}
 	}

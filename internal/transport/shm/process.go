@@ -17,23 +17,23 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// A card is a process id, the random part of its abstract socket's name, and its Timeout.
-type card [4 + 8 + 8]byte
+// An address is a process id, the random part of its abstract socket's name, and its Timeout.
+type address [4 + 8 + 8]byte
 
-func (c card) pid() int               { return int(binary.LittleEndian.Uint32(c[:])) }
-func (c card) timeout() time.Duration { return time.Duration(binary.LittleEndian.Uint64(c[12:])) }
-func (c card) address() *net.UnixAddr {
+func (c address) pid() int               { return int(binary.LittleEndian.Uint32(c[:])) }
+func (c address) timeout() time.Duration { return time.Duration(binary.LittleEndian.Uint64(c[12:])) }
+func (c address) socket() *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@onesided-%x", c[4:12])}
 }
 
-// processes is the neighbourhood of ranks that are processes.
+// processes is the backend of ranks that are processes.
 type processes struct {
 	*arena
-	t        *Transport
-	card     card
-	listener *net.UnixListener
-	cards    map[int]card // by rank
-	pids     map[int]bool
+	t         *Transport
+	address   address
+	listener  *net.UnixListener
+	addresses map[int]address // by rank
+	pids      map[int]bool
 
 	mu     sync.Mutex
 	conns  map[*net.UnixConn]bool // nil once hung up
@@ -48,39 +48,39 @@ func Open(cfg transport.Config) (*Transport, error) {
 	}
 	t := newTransport(cfg)
 	n := &processes{
-		arena: a, t: t, cards: map[int]card{}, pids: map[int]bool{},
+		arena: a, t: t, addresses: map[int]address{}, pids: map[int]bool{},
 		conns: map[*net.UnixConn]bool{}, arenas: map[int]int{cfg.Rank: a.fd},
 	}
-	binary.LittleEndian.PutUint32(n.card[:], uint32(os.Getpid()))
-	_, _ = rand.Read(n.card[4:12]) // it never fails
-	binary.LittleEndian.PutUint64(n.card[12:], uint64(cfg.Timeout))
+	binary.LittleEndian.PutUint32(n.address[:], uint32(os.Getpid()))
+	_, _ = rand.Read(n.address[4:12]) // it never fails
+	binary.LittleEndian.PutUint64(n.address[12:], uint64(cfg.Timeout))
 	mem, _, err := a.Allocate(inboxSize)
 	if err == nil {
-		n.listener, err = net.ListenUnix("unix", n.card.address())
+		n.listener, err = net.ListenUnix("unix", n.address.socket())
 	}
 	if err != nil {
 		a.unmapAll()
 		n.free()
 		return nil, err
 	}
-	t.neighbourhood, t.inbox = n, inboxAt(mem)
+	t.backend, t.inbox = n, inboxAt(mem)
 	return t, nil
 }
 
-// Card implements transport.Transport.
-func (n *processes) Card() []byte { return n.card[:] }
+// Address implements transport.Transport.
+func (n *processes) Address() []byte { return n.address[:] }
 
-func (n *processes) start(cards [][]byte) (time.Duration, error) {
-	least := n.card.timeout()
-	for rank, c := range cards {
+func (n *processes) start(addresses [][]byte) (time.Duration, error) {
+	least := n.address.timeout()
+	for rank, c := range addresses {
 		if len(c) == 0 {
 			continue
 		}
-		if len(c) != len(card{}) {
-			return 0, fmt.Errorf("%w: rank %d's shared-memory card has %d bytes", rma.ErrMismatch, rank, len(c))
+		if len(c) != len(address{}) {
+			return 0, fmt.Errorf("%w: rank %d's shared-memory address has %d bytes", rma.ErrMismatch, rank, len(c))
 		}
-		n.cards[rank], n.pids[card(c).pid()] = card(c), true
-		least = sooner(least, card(c).timeout())
+		n.addresses[rank], n.pids[address(c).pid()] = address(c), true
+		least = sooner(least, address(c).timeout())
 	}
 	n.t.goWork(n.accept)
 	return least, nil
@@ -97,7 +97,7 @@ func (n *processes) accept() {
 		}
 		if err != nil { // out of descriptors, for now
 			time.Sleep(10 * time.Millisecond)
-		} else if pid, err := sys.PeerPID(conn); err != nil || !n.pids[pid] || !n.t.goWork(func() { n.welcome(conn, pid) }) {
+		} else if pid, err := sys.PeerPID(conn); err != nil || !n.pids[pid] || !n.t.goWork(func() { n.monitorAccepted(conn, pid) }) {
 			conn.Close()
 		}
 	}
@@ -105,8 +105,8 @@ func (n *processes) accept() {
 
 // dial returns nil if the peer no longer listens. No other error is a sign of death.
 func (n *processes) dial(p *peer) *net.UnixConn {
-	for c := n.cards[p.rank]; !n.t.closed.Load(); time.Sleep(time.Millisecond) {
-		conn, err := net.DialUnix("unix", nil, c.address())
+	for c := n.addresses[p.rank]; !n.t.closed.Load(); time.Sleep(time.Millisecond) {
+		conn, err := net.DialUnix("unix", nil, c.socket())
 		if errors.Is(err, unix.ECONNREFUSED) {
 			break
 		}
@@ -121,17 +121,17 @@ func (n *processes) dial(p *peer) *net.UnixConn {
 	return nil
 }
 
-// visit holds a connection for as long as the peer listens. A broken connection alone may mean
+// monitor holds a connection for as long as the peer listens. A broken connection alone may mean
 // that one end ran out of descriptors; a name that is gone means that the peer has let go of all
-// shared memory, since both the kernel and hangUp unmap before they close sockets.
-func (n *processes) visit(p *peer) {
+// shared memory, since both the kernel and disconnect unmap before they close sockets.
+func (n *processes) monitor(p *peer) {
 	for pause := time.Duration(0); ; pause = min(2*pause+50*time.Microsecond, time.Second/10) {
 		time.Sleep(pause)
 		conn := n.dial(p)
 		if conn == nil {
 			break
 		}
-		n.meet(conn, n.cards[p.rank].pid(), nil)
+		n.hold(conn, n.addresses[p.rank].pid(), nil)
 	}
 	if !n.t.closed.Load() {
 		p.dead.Store(true)
@@ -139,16 +139,16 @@ func (n *processes) visit(p *peer) {
 	n.t.lose(p)
 }
 
-// welcome is visit for a peer that came first.
-func (n *processes) welcome(conn *net.UnixConn, pid int) {
-	if p := n.meet(conn, pid, nil); p != nil {
-		n.visit(p)
+// monitorAccepted is monitor for a peer that came first.
+func (n *processes) monitorAccepted(conn *net.UnixConn, pid int) {
+	if p := n.hold(conn, pid, nil); p != nil {
+		n.monitor(p)
 	}
 }
 
-// meet swaps arenas over a connection, sends the notice, and stays until the connection closes or
+// hold swaps arenas over a connection, sends the notice, and stays until the connection closes or
 // brings a notice, which says that the peer has given this rank up. It returns whom it met, or nil.
-func (n *processes) meet(conn *net.UnixConn, pid int, notice []byte) *peer {
+func (n *processes) hold(conn *net.UnixConn, pid int, notice []byte) *peer {
 	n.mu.Lock()
 	open := n.conns != nil
 	if open {
@@ -164,7 +164,7 @@ func (n *processes) meet(conn *net.UnixConn, pid int, notice []byte) *peer {
 	if !open {
 		return nil
 	}
-	p := n.greet(conn, pid)
+	p := n.handshake(conn, pid)
 	if p == nil {
 		return nil
 	}
@@ -172,13 +172,13 @@ func (n *processes) meet(conn *net.UnixConn, pid int, notice []byte) *peer {
 		_, _ = conn.Write(notice) // a peer that misses it has closed
 	}
 	if size, _ := conn.Read(make([]byte, 1)); size > 0 {
-		n.t.Cut(p.rank, errEvicted)
+		n.t.Evict(p.rank, errEvicted)
 	}
 	return p
 }
 
-// greet sends this rank's number and arena, and attaches the peer's.
-func (n *processes) greet(conn *net.UnixConn, pid int) *peer {
+// handshake sends this rank's number and arena, and attaches the peer's.
+func (n *processes) handshake(conn *net.UnixConn, pid int) *peer {
 	hello := binary.LittleEndian.AppendUint32(nil, uint32(n.t.cfg.Rank))
 	_, _, _ = conn.WriteMsgUnix(hello, unix.UnixRights(n.fd), nil) // a failure shows in the read
 	control := make([]byte, unix.CmsgSpace(4))
@@ -196,7 +196,7 @@ func (n *processes) greet(conn *net.UnixConn, pid int) *peer {
 		}
 	}()
 	rank := int(binary.LittleEndian.Uint32(hello))
-	if c, ok := n.cards[rank]; !ok || c.pid() != pid || size != len(hello) || len(fds) != 1 {
+	if c, ok := n.addresses[rank]; !ok || c.pid() != pid || size != len(hello) || len(fds) != 1 {
 		return nil
 	}
 	n.mu.Lock()
@@ -228,15 +228,15 @@ func (n *processes) view(p *peer, key uint64, size int) ([]byte, error) {
 // evict kills the peer. Its socket, found alive after the pidfd is open, shows that the process id
 // has not passed to another process. A rank of this very process is told instead.
 func (n *processes) evict(p *peer) {
-	pid := n.cards[p.rank].pid()
+	pid := n.addresses[p.rank].pid()
 	if pid == os.Getpid() {
 		n.t.lose(p)
 		if conn := n.dial(p); conn != nil {
-			n.meet(conn, pid, []byte{1})
+			n.hold(conn, pid, []byte{1})
 		}
 		return
 	}
-	if in := p.inbox.Load(); in != nil && in.left.Load() != 0 && !n.overstays(p) {
+	if in := p.inbox.Load(); in != nil && in.left.Load() != 0 && !n.outlastsTimeout(p) {
 		return
 	}
 	pidfd, err := unix.PidfdOpen(pid, 0)
@@ -253,8 +253,8 @@ func (n *processes) evict(p *peer) {
 	}
 }
 
-// overstays waits for a peer that is closing, and reports whether Timeout passed first.
-func (n *processes) overstays(p *peer) bool {
+// outlastsTimeout waits for a peer that is closing, and reports whether Timeout passed first.
+func (n *processes) outlastsTimeout(p *peer) bool {
 	var expired <-chan time.Time
 	if n.t.cfg.Timeout > 0 {
 		expired = time.After(n.t.cfg.Timeout)
@@ -267,7 +267,7 @@ func (n *processes) overstays(p *peer) bool {
 	}
 }
 
-func (n *processes) hangUp() {
+func (n *processes) disconnect() {
 	n.unmapAll()
 	n.listener.Close()
 	n.mu.Lock()

@@ -20,7 +20,7 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// Rank 0 is given no card for rank 1, which is therefore a process of the same user outside its job.
+// Rank 0 is given no address for rank 1, which is therefore a process of the same user outside its job.
 func TestOutsiderGetsNoDescriptor(t *testing.T) {
 	_, processes := transporttest.Job{
 		Size: 2,
@@ -32,7 +32,7 @@ func TestOutsiderGetsNoDescriptor(t *testing.T) {
 			return shm, err
 		},
 		Peer: func(r *transporttest.Rank) {
-			conn, err := net.DialUnix("unix", nil, processesOf(r).cards[0].address())
+			conn, err := net.DialUnix("unix", nil, processesOf(r).addresses[0].socket())
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -51,15 +51,15 @@ func TestOutsiderGetsNoDescriptor(t *testing.T) {
 
 type loner struct{ *Transport }
 
-func (l loner) Start(cards [][]byte) error { return l.Transport.Start([][]byte{cards[0], nil}) }
+func (l loner) Start(addresses [][]byte) error { return l.Transport.Start([][]byte{addresses[0], nil}) }
 
 // A listener at a rank's name that is not that rank's process is sent nothing.
 func TestImpostorGetsNoDescriptor(t *testing.T) {
 	w := transporttest.Open(t, open, 2)
-	cards := w.Cards()
-	forged := card(cards[1])
+	addresses := w.Addresses()
+	forged := address(addresses[1])
 	binary.LittleEndian.PutUint32(forged[:], 1<<30) // above every process id
-	w[0].MustStart([][]byte{cards[0], forged[:]})
+	w[0].MustStart([][]byte{addresses[0], forged[:]})
 	w[0].Watch(1)
 	conn, err := processesOf(w[1]).listener.AcceptUnix()
 	if err != nil {
@@ -74,9 +74,9 @@ func TestImpostorGetsNoDescriptor(t *testing.T) {
 	}
 }
 
-func TestStartRefusesABadCard(t *testing.T) {
+func TestStartRefusesABadAddress(t *testing.T) {
 	w := transporttest.Open(t, open, 2)
-	if err := w[0].Start([][]byte{w[0].Card(), {1}}); !errors.Is(err, rma.ErrMismatch) {
+	if err := w[0].Start([][]byte{w[0].Address(), {1}}); !errors.Is(err, rma.ErrMismatch) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -133,7 +133,7 @@ func TestLostRankStoresNoMore(t *testing.T) {
 			if name == "stopped" {
 				processes[1].MustSignal(t, syscall.SIGSTOP)
 			} else {
-				r.Cut(1, errUnwanted)
+				r.Evict(1, errUnwanted)
 			}
 			if cause := r.Loss(1); !errors.Is(cause, want) {
 				t.Errorf("the cause is: %v", cause)
@@ -151,10 +151,10 @@ func TestIdleRankSleeps(t *testing.T) {
 	bothForms(t, func(t *testing.T, w transporttest.World) {
 		s := shmOf(w[1])
 		for range 20 {
-			naps := s.naps.Load()
+			sleeps := s.sleeps.Load()
 			w[0].MustSend(1, transport.Header{}, nil)
 			w[1].Next()
-			for s.naps.Load() == naps || s.inbox.asleep.Load() == 0 {
+			for s.sleeps.Load() == sleeps || s.inbox.asleep.Load() == 0 {
 				runtime.Gosched()
 			}
 		}

@@ -76,31 +76,31 @@ func (t *Transport) Catch(peer, turns int, take func(*transport.Header, []byte) 
 	return taken
 }
 
-// Attend implements transport.Transport.
-func (t *Transport) Attend(on bool) {
-	t.inbox.attended.Store(flag(on))
+// BusyPoll implements transport.Transport.
+func (t *Transport) BusyPoll(on bool) {
+	t.inbox.busyPolled.Store(flag(on))
 	if !on && t.pending() && (!t.Poll() || t.pending()) {
 		t.inbox.ring(false)
 	}
 }
 
-// Nap lets the goroutine that attends sleep in the kernel, until a message that is not Quiet, EndNap
+// FutexWait lets the goroutine that busy-polls sleep in the kernel, until a message that is not Quiet, FutexWake
 // or the timeout. It does not if wanted, which it calls when those can no longer be missed, says no.
-func (t *Transport) Nap(timeout time.Duration, wanted func() bool) {
+func (t *Transport) FutexWait(timeout time.Duration, wanted func() bool) {
 	in := t.inbox
-	if in.napping.Store(yes); !t.pending() && wanted() {
-		sys.Nap(&in.napping, yes, timeout)
+	if in.futexWaiting.Store(yes); !t.pending() && wanted() {
+		sys.FutexWait(&in.futexWaiting, yes, timeout)
 	}
-	sys.StoreRelease(&in.napping, 0)
+	sys.StoreRelease(&in.futexWaiting, 0)
 }
 
-// EndNap ends a Nap, if there is one.
-func (t *Transport) EndNap() { wake(&t.inbox.napping) }
+// FutexWake ends a FutexWait, if there is one.
+func (t *Transport) FutexWake() { wake(&t.inbox.futexWaiting) }
 
-// insist has the transport's goroutine deliver although somebody attends. That may be the caller,
+// forceProgress has the transport's goroutine deliver although somebody busy-polls. That may be the caller,
 // who waits for room at a peer that does the same.
-func (t *Transport) insist() {
-	t.inbox.attended.Store(0)
+func (t *Transport) forceProgress() {
+	t.inbox.busyPolled.Store(0)
 	if t.pending() {
 		t.inbox.ring(false)
 	}
@@ -122,8 +122,8 @@ func (t *Transport) serve() {
 		if t.closed.Load() {
 			return
 		}
-		if in.attended.Load() != 0 || !t.pending() {
-			t.naps.Add(1)
+		if in.busyPolled.Load() != 0 || !t.pending() {
+			t.sleeps.Add(1)
 			sys.Sleep(&in.asleep, yes, 0)
 			continue
 		}
@@ -146,7 +146,7 @@ func (t *Transport) idle() {
 func (t *Transport) serveAwhile() {
 	var backoff sys.Backoff
 	first := sys.Now()
-	for last := first; t.inbox.attended.Load() == 0 && !t.closed.Load(); {
+	for last := first; t.inbox.busyPolled.Load() == 0 && !t.closed.Load(); {
 		switch {
 		case t.Poll():
 			t.cfg.Served.Call()

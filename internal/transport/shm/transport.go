@@ -2,7 +2,7 @@
 //
 // A rank keeps all that it shares, its inbox first, in one memfd, which it hands over a Unix socket
 // to the job's other ranks on first use. The socket then only tells of the peer's death. For ranks
-// that are goroutines of one process, a [Town] stands in for both, on the Go heap, where the race
+// that are goroutines of one process, a [Domain] stands in for both, on the Go heap, where the race
 // detector can see it.
 package shm
 
@@ -16,30 +16,30 @@ import (
 	"github.com/onesided/onesided/internal/transport"
 )
 
-// A neighbourhood is how ranks find each other, share memory and learn of deaths.
-type neighbourhood interface {
+// A backend is how ranks find each other, share memory and learn of deaths.
+type backend interface {
 	Allocate(n int) ([]byte, uint64, error)
 	Share(mem []byte) (uint64, bool)
 	Release(mem []byte, key uint64)
 	Unmap(mem []byte)
-	Card() []byte
+	Address() []byte
 
 	// start returns the shortest Timeout, other than 0, of this rank and its neighbours, or 0.
-	start(cards [][]byte) (least time.Duration, err error)
-	// visit ends in p.attach or Transport.lose. It may block.
-	visit(p *peer)
+	start(addresses [][]byte) (least time.Duration, err error)
+	// monitor ends in p.attach or Transport.lose. It may block.
+	monitor(p *peer)
 	// evict makes the peer stop storing, so that Transport.lose follows. It may block.
 	evict(p *peer)
 	view(p *peer, key uint64, n int) ([]byte, error)
 	yield()
-	// hangUp ends what blocks in visit and evict, and free gives back the memory.
-	hangUp()
+	// disconnect ends what blocks in monitor and evict, and free gives back the memory.
+	disconnect()
 	free()
 }
 
 // Transport implements transport.Transport and transport.Mapper.
 type Transport struct {
-	neighbourhood
+	backend
 	cfg   transport.Config
 	inbox *inbox
 	peers []*peer // nil for a rank that is reached otherwise
@@ -54,26 +54,26 @@ type Transport struct {
 	workers sync.WaitGroup
 	serving sync.WaitGroup
 
-	stalls, naps atomic.Uint64
+	stalls, sleeps atomic.Uint64
 }
 
 func newTransport(cfg transport.Config) *Transport {
 	return &Transport{cfg: cfg, peers: make([]*peer, len(cfg.Arch)), done: make(chan struct{})}
 }
 
-// SetCrowded sets Config.Crowded, which ranks learn together with each other's cards. It must come
+// SetCrowded sets Config.Crowded, which ranks learn together with each other's addresses. It must come
 // before Start.
 func (t *Transport) SetCrowded(crowded bool) { t.cfg.Crowded = crowded }
 
 // Start implements transport.Transport. A rank always reaches itself.
-func (t *Transport) Start(cards [][]byte) error {
-	for rank, card := range cards {
-		if len(card) > 0 || rank == t.cfg.Rank {
+func (t *Transport) Start(addresses [][]byte) error {
+	for rank, address := range addresses {
+		if len(address) > 0 || rank == t.cfg.Rank {
 			t.peers[rank] = &peer{rank: rank, settled: make(chan struct{}), ended: make(chan struct{})}
 		}
 	}
 	t.peers[t.cfg.Rank].attach(t.inbox)
-	least, err := t.start(cards)
+	least, err := t.start(addresses)
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (t *Transport) sendSlow(p *peer, h *transport.Header, payload []byte, mode 
 		if full < roomTries {
 			t.yield()
 		} else if in.roomWanted.Swap(yes) == yes {
-			t.insist()
+			t.forceProgress()
 			sys.Sleep(&in.roomWanted, yes, 20*time.Millisecond)
 		}
 	}
@@ -160,7 +160,7 @@ func (t *Transport) takeWriter(in *inbox, holder uint32) bool {
 		return false
 	}
 	if holder != 0 {
-		in.mend()
+		in.repair()
 	}
 	return true
 }
@@ -178,7 +178,7 @@ func (t *Transport) Map(rank int, key uint64, n int) ([]byte, error) {
 func (t *Transport) Counters() []transport.Counter {
 	return []transport.Counter{
 		{Name: "stalls on a full inbox", Value: t.stalls.Load()},
-		{Name: "doorbell sleeps", Value: t.naps.Load()},
+		{Name: "doorbell sleeps", Value: t.sleeps.Load()},
 	}
 }
 
@@ -192,7 +192,7 @@ func (t *Transport) Close(orderly bool) {
 	}
 	close(t.done)
 	t.inbox.left.Store(flag(orderly))
-	t.inbox.rouse()
+	t.inbox.forceWake()
 	for _, p := range t.peers {
 		if p != nil {
 			_ = p.shut()
@@ -202,8 +202,8 @@ func (t *Transport) Close(orderly bool) {
 	for backoff := (sys.Backoff{}); !t.reading.CompareAndSwap(0, 1); { // for good
 		backoff.Pause()
 	}
-	t.serving.Wait() // it sleeps on a page that hangUp replaces
-	t.hangUp()
+	t.serving.Wait() // it sleeps on a page that disconnect replaces
+	t.disconnect()
 	t.workers.Wait()
 	t.free()
 }

@@ -21,24 +21,24 @@ const (
 
 // arming decides whether an arrival wakes the background goroutine.
 type arming struct {
-	armMu      sync.Mutex
-	attendants int
-	insisting  int         // reasons to read in the background whoever attends
-	expected   bool        // somebody sleeps
-	disarmed   atomic.Bool // written under armMu
-	closed     bool
+	armMu       sync.Mutex
+	busyPollers int
+	forced      int         // reasons to read in the background whoever busy-polls
+	expected    bool        // somebody sleeps
+	disarmed    atomic.Bool // written under armMu
+	closed      bool
 
-	left   time.Duration // when an attendant last left
+	left   time.Duration // when an busy-poller last left
 	gaps   int           // the short ones in a row, up to shortGaps
 	leased bool
 	until  time.Duration // the timer fires no sooner
 }
 
-// attend counts the goroutines that poll in a loop.
-func (p *poller) attend(delta int) {
+// busyPoll counts the goroutines that poll in a loop.
+func (p *poller) busyPoll(delta int) {
 	p.armMu.Lock()
 	defer p.armMu.Unlock()
-	p.attendants += delta
+	p.busyPollers += delta
 	switch now := sys.Now(); {
 	case delta < 0:
 		p.left, p.leased = now, p.gaps == shortGaps && !p.expected && !p.closed
@@ -55,11 +55,11 @@ func (p *poller) attend(delta int) {
 	p.arm()
 }
 
-// insist counts the reasons not to rely on them.
-func (p *poller) insist(delta int) {
+// forceProgress counts the reasons not to rely on them.
+func (p *poller) forceProgress(delta int) {
 	p.armMu.Lock()
 	defer p.armMu.Unlock()
-	p.insisting += delta
+	p.forced += delta
 	p.arm()
 }
 
@@ -81,7 +81,7 @@ func (p *poller) endLease() {
 }
 
 func (p *poller) arm() {
-	disarm := (p.attendants > 0 || p.leased) && p.insisting == 0
+	disarm := (p.busyPollers > 0 || p.leased) && p.forced == 0
 	if p.closed || disarm == p.disarmed.Load() {
 		return
 	}

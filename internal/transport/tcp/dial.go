@@ -22,7 +22,7 @@ const (
 	ifaceHint = "RMA_IFACE chooses the interface or subnet"
 )
 
-var errNoCard = errors.New("it has no TCP address")
+var errNoAddress = errors.New("it has no TCP address")
 
 func (e *endpoint) Watch(rank int) {
 	p := &e.peers[rank]
@@ -40,7 +40,7 @@ func (e *endpoint) Watch(rank int) {
 // dial returns once the peer is settled.
 func (e *endpoint) dial(p *peer) {
 	if !p.reachable() {
-		e.Cut(p.rank, errNoCard)
+		e.Evict(p.rank, errNoAddress)
 		return
 	}
 	cause := e.race(p)
@@ -68,7 +68,7 @@ func (e *endpoint) giveUp(p *peer, cause error) bool {
 // race tries the peer's addresses until it is settled or all have failed, and returns the failures.
 // Hosts of one cluster list their interfaces alike, so it begins with the place that last worked.
 func (e *endpoint) race(p *peer) error {
-	addresses := p.card.addresses
+	addresses := p.address.listeners
 	results := make(chan error, len(addresses))
 	first := int(e.lastRoute.Load())
 	var failures failures
@@ -91,7 +91,7 @@ func (e *endpoint) race(p *peer) error {
 
 // try dials one address until the peer is settled, or the answer is final.
 func (e *endpoint) try(p *peer, route int) error {
-	address := p.card.addresses[route]
+	address := p.address.listeners[route]
 	for wait := firstPause; ; wait *= 2 {
 		again, err := e.attempt(p, address)
 		if err == nil {
@@ -114,7 +114,7 @@ func (e *endpoint) attempt(p *peer, address netip.AddrPort) (again bool, err err
 		return false, err
 	}
 	stop := context.AfterFunc(p.settled, func() { conn.Close() })
-	proven, err := auth.Client(&stream{Conn: conn}, e.identity(&p.card), p.rank)
+	proven, err := auth.Client(&stream{Conn: conn}, e.identity(&p.address), p.rank)
 	stop()
 	if err != nil {
 		conn.Close()

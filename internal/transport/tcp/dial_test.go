@@ -81,16 +81,16 @@ func mute(t *testing.T) netip.AddrPort {
 func foreign(t *testing.T) netip.AddrPort {
 	r := transporttest.OpenRank(t, Open, transporttest.Config(1, 2))
 	r.MustStart(make([][]byte, 2))
-	return endpointOf(r).card.addresses[0]
+	return endpointOf(r).address.listeners[0]
 }
 
-// startWith starts two ranks, with other addresses in the card of rank 1.
-func startWith(w transporttest.World, addresses ...netip.AddrPort) {
-	cards, c := w.Cards(), endpointOf(w[1]).card
-	c.addresses = addresses
-	cards[1] = c.encode()
+// startWith starts two ranks, with other listeners in the address of rank 1.
+func startWith(w transporttest.World, listeners ...netip.AddrPort) {
+	addresses, c := w.Addresses(), endpointOf(w[1]).address
+	c.listeners = listeners
+	addresses[1] = c.encode()
 	for _, r := range w {
-		r.MustStart(cards)
+		r.MustStart(addresses)
 	}
 }
 
@@ -100,7 +100,7 @@ func TestUnreachableFirstInterface(t *testing.T) {
 	for name, deadEnd := range deadEnds {
 		t.Run(name, func(t *testing.T) {
 			w := transporttest.Open(t, Open, 2)
-			startWith(w, deadEnd(t), deadEnd(t), endpointOf(w[1]).card.addresses[0])
+			startWith(w, deadEnd(t), deadEnd(t), endpointOf(w[1]).address.listeners[0])
 			exchange(t, w, 0, 1)
 		})
 	}
@@ -153,12 +153,12 @@ func TestChoose(t *testing.T) {
 	}
 }
 
-func TestStartRefusesBadCards(t *testing.T) {
+func TestStartRefusesBadAddresses(t *testing.T) {
 	w := transporttest.Open(t, Open, 2)
-	if err := w[0].Start(w.Cards()[:1]); !errors.Is(err, rma.ErrArg) {
+	if err := w[0].Start(w.Addresses()[:1]); !errors.Is(err, rma.ErrArg) {
 		t.Errorf("too few: %v", err)
 	}
-	if err := w[0].Start([][]byte{nil, {1, 2, 3}}); !errors.Is(err, errCard) {
+	if err := w[0].Start([][]byte{nil, {1, 2, 3}}); !errors.Is(err, errAddress) {
 		t.Errorf("malformed: %v", err)
 	}
 }

@@ -9,7 +9,7 @@
 //     to itself.
 //   - When a rank stops polling after a run of waits in quick succession, and nobody sleeps, the
 //     next message may lie for up to 250 µs.
-//   - A card lists at most 8 addresses, IPv4 first, and no link-local one. Each has a listener. A
+//   - A rank listens on at most 8 addresses, IPv4 first, and no link-local one. A
 //     dialer gives one a head start of 25 ms before it also tries the next.
 //   - An idle connection costs a descriptor and under 2 KiB, and no goroutine. TLS adds the buffers
 //     of crypto/tls, two copies of each payload, and a few small allocations a message. A

@@ -124,19 +124,19 @@ func FuzzDecoder(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte, a, b uint8) { checkDecoder(t, stream, []int{int(a) + 1, int(b) + 1}) })
 }
 
-func FuzzCard(f *testing.F) {
-	c := card{timeout: time.Minute, addresses: []netip.AddrPort{
+func FuzzAddress(f *testing.F) {
+	c := address{timeout: time.Minute, listeners: []netip.AddrPort{
 		netip.MustParseAddrPort("127.0.0.1:1"), netip.MustParseAddrPort("[::1]:65535"),
 	}}
 	for wire := c.encode(); len(wire) > 0; wire = wire[:len(wire)-1] {
 		f.Add(wire)
 	}
 	f.Fuzz(func(t *testing.T, wire []byte) {
-		c, err := decodeCard(wire)
+		c, err := decodeAddress(wire)
 		if err != nil {
 			return
 		}
-		if again, err := decodeCard(c.encode()); err != nil || !reflect.DeepEqual(again, c) {
+		if again, err := decodeAddress(c.encode()); err != nil || !reflect.DeepEqual(again, c) {
 			t.Errorf("%v came back as %v, %v", c, again, err)
 		}
 	})

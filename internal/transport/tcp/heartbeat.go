@@ -15,7 +15,7 @@ const beatsPerTimeout = 8
 func (e *endpoint) heartbeatPeriod() time.Duration {
 	least := e.cfg.Timeout
 	for rank := range e.peers {
-		if t := e.peers[rank].card.timeout; t > 0 && (least <= 0 || t < least) {
+		if t := e.peers[rank].address.timeout; t > 0 && (least <= 0 || t < least) {
 			least = t
 		}
 	}
@@ -39,26 +39,26 @@ func (e *endpoint) beat(period time.Duration) {
 		}
 		for rank := range e.peers {
 			p := &e.peers[rank]
-			if !e.pulse(p) {
+			if !e.sendHeartbeat(p) {
 				silence[rank] = 0
 			} else if silence[rank] += period; e.cfg.Timeout > 0 && silence[rank] >= e.cfg.Timeout {
-				e.Cut(rank, p.silent())
+				e.Evict(rank, p.silent())
 			}
 		}
 	}
 }
 
-// pulse sends the peer a heartbeat, and reports whether it owed a sign of life and gave none. Bytes
+// sendHeartbeat sends the peer a heartbeat, and reports whether it owed a sign of life and gave none. Bytes
 // that wait in the socket are such a sign: then it is this rank that is slow.
-func (e *endpoint) pulse(p *peer) (silent bool) {
+func (e *endpoint) sendHeartbeat(p *peer) (silent bool) {
 	l := p.link.Load()
 	if l == nil {
 		return p.dialed.Load() && p.settled.Err() == nil && !p.heard.Swap(false)
 	}
-	// Whoever has the turn is sending bytes, or has left the peer some to read.
-	if l.tryTurn() {
+	// Whoever has the send lock is sending bytes, or has left the peer some to read.
+	if l.tryLock() {
 		if l.severed.Load() {
-			<-l.turn
+			<-l.sendLock
 		} else {
 			e.transmit(l, l.control(heartbeatFrame), nil, 0)
 		}
@@ -71,5 +71,5 @@ func (p *peer) silent() error {
 	if p.link.Load() != nil {
 		return transport.ErrSilent
 	}
-	return fmt.Errorf("%w: no answer from %v; %s", transport.ErrSilent, p.card.addresses, ifaceHint)
+	return fmt.Errorf("%w: no answer from %v; %s", transport.ErrSilent, p.address.listeners, ifaceHint)
 }

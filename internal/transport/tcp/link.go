@@ -22,14 +22,14 @@ type link struct {
 	cipher  *cipher       // nil without TLS
 	severed atomic.Bool   // nothing more is sent
 	freed   chan struct{} // closed after the socket
-	// mu keeps the socket open for those who hold neither the turn nor the poller's lock.
+	// mu keeps the socket open for those who hold neither the send lock nor the poller's lock.
 	mu sync.Mutex
 
-	// turn is full while a frame is being written. A channel serves its waiters in order, where a
+	// sendLock is full while a frame is being written. A channel serves its waiters in order, where a
 	// sync.Mutex would let a bulk sender go first again and again.
-	turn   chan struct{}
-	inline [inlineSize]byte
-	gather gather
+	sendLock chan struct{}
+	inline   [inlineSize]byte
+	gather   gather
 
 	in decoder // guarded by the poller's lock
 }
@@ -40,7 +40,7 @@ func newLink(e *endpoint, p *peer, conn net.Conn) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{peer: p, socket: fd, freed: make(chan struct{}), turn: make(chan struct{}, 1)}
+	l := &link{peer: p, socket: fd, freed: make(chan struct{}), sendLock: make(chan struct{}, 1)}
 	l.in = decoder{from: p.rank, buffers: &e.buffers, counts: &e.counts}
 	if encrypted, ok := conn.(*tls.Conn); ok {
 		l.cipher = &cipher{conn: encrypted, socket: fd}
@@ -67,26 +67,26 @@ func (l *link) queued(queue uint) int {
 
 // free closes the socket of a severed link that the poller has let go of.
 func (l *link) free() {
-	l.turn <- struct{}{}
+	l.sendLock <- struct{}{}
 	l.mu.Lock()
 	l.socket.close()
 	l.socket = noSocket
 	l.mu.Unlock()
-	<-l.turn
+	<-l.sendLock
 	close(l.freed)
 }
 
 // hangUp ends the stream behind what was accepted, and returns once the link is freed. Closing a
 // socket to which the peer still writes resets it, and that would discard what is not yet sent.
 func (e *endpoint) hangUp(l *link, orderly bool) {
-	l.turn <- struct{}{}
+	l.sendLock <- struct{}{}
 	if orderly && !l.severed.Load() {
 		e.transmit(l, l.control(goodbyeFrame), nil, transport.Wait)
-		l.turn <- struct{}{}
+		l.sendLock <- struct{}{}
 	}
 	l.severed.Store(true)
 	l.socket.shutdown(unix.SHUT_WR)
-	<-l.turn
+	<-l.sendLock
 	// No event says that everything is acknowledged. Mostly the peer closes first.
 	for wait := time.Millisecond; l.queued(unix.SIOCOUTQ) > 0; wait = min(2*wait, 50*time.Millisecond) {
 		select {

@@ -71,7 +71,7 @@ func (e *endpoint) negotiate(p *peer, conn net.Conn) error {
 		return err
 	}
 	if word[0] != willing {
-		e.Cut(p.rank, errRefused)
+		e.Evict(p.rank, errRefused)
 		return errRefused
 	}
 	var err error
@@ -85,7 +85,7 @@ func (e *endpoint) negotiate(p *peer, conn net.Conn) error {
 		err = e.install(p, conn)
 	}
 	if err != nil {
-		e.Cut(p.rank, err)
+		e.Evict(p.rank, err)
 	}
 	return err
 }

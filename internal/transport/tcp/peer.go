@@ -7,18 +7,18 @@ import (
 	"sync/atomic"
 )
 
-var errCut = errors.New("it was cut off")
+var errEvicted = errors.New("it was cut off")
 
 // peer is what this rank knows of another.
 type peer struct {
-	rank     int
-	card     card
-	link     atomic.Pointer[link] // set once, under mu
-	dialed   atomic.Bool
-	heard    atomic.Bool     // since the last tick
-	settled  context.Context // done once there is a link, or never will be
-	settle   context.CancelFunc
-	cutEarly bool // cut before Start; guarded by endpoint.mu
+	rank         int
+	address      address
+	link         atomic.Pointer[link] // set once, under mu
+	dialed       atomic.Bool
+	heard        atomic.Bool     // since the last tick
+	settled      context.Context // done once there is a link, or never will be
+	settle       context.CancelFunc
+	evictedEarly bool // cut before Start; guarded by endpoint.mu
 
 	mu          sync.Mutex
 	cause       error // why it is lost; the first cause stays
@@ -26,11 +26,11 @@ type peer struct {
 	negotiating int   // proven connections that may yet become the link
 }
 
-// reachable reports whether the peer has a card.
-func (p *peer) reachable() bool { return len(p.card.addresses) > 0 }
+// reachable reports whether the peer has an address.
+func (p *peer) reachable() bool { return len(p.address.listeners) > 0 }
 
-// condemn records why the peer is lost, unless that is known, and reports whether it did.
-func (p *peer) condemn(cause error) (first bool) {
+// markLost records why the peer is lost, unless that is known, and reports whether it did.
+func (p *peer) markLost(cause error) (first bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if first = p.cause == nil; first {
@@ -46,13 +46,13 @@ func (p *peer) loss() error {
 	return p.cause
 }
 
-// Cut shuts a link's socket, whose reader then finds its end behind what had arrived.
-func (e *endpoint) Cut(rank int, cause error) {
+// Evict shuts a link's socket, whose reader then finds its end behind what had arrived.
+func (e *endpoint) Evict(rank int, cause error) {
 	if cause == nil {
-		cause = errCut
+		cause = errEvicted
 	}
 	p := &e.peers[rank]
-	if !p.condemn(cause) {
+	if !p.markLost(cause) {
 		return
 	}
 	if l := p.link.Load(); l != nil {
@@ -62,13 +62,13 @@ func (e *endpoint) Cut(rank int, cause error) {
 	e.abandon(p)
 }
 
-// abandon has a condemned peer with no link reported.
+// abandon has a lost peer with no link reported.
 func (e *endpoint) abandon(p *peer) {
 	p.settle()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.started {
-		p.cutEarly = true
+		p.evictedEarly = true
 	} else if !e.closed.Load() {
 		e.connecting.Go(func() { e.report(p) })
 	}

@@ -17,7 +17,7 @@ import (
 // on the outer set, which holds the inner one. One system call thus silences or arms all sockets.
 type poller struct {
 	inner, outer int
-	bell         int // an eventfd in the outer set
+	wakeup       int // an eventfd in the outer set
 	timer        int // a timerfd there, which ends a lease
 
 	mu       sync.Mutex // held while reading, and across every call of the Receiver
@@ -31,7 +31,7 @@ type poller struct {
 }
 
 func (p *poller) open(r transport.Receiver) (err error) {
-	p.inner, p.outer, p.bell, p.timer = -1, -1, -1, -1
+	p.inner, p.outer, p.wakeup, p.timer = -1, -1, -1, -1
 	p.receiver, p.scratch = r, aligned(scratchSize)
 	defer func() {
 		if err != nil {
@@ -43,13 +43,13 @@ func (p *poller) open(r transport.Receiver) (err error) {
 			return os.NewSyscallError("epoll_create1", err)
 		}
 	}
-	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	if p.wakeup, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return os.NewSyscallError("eventfd", err)
 	}
 	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
 		return os.NewSyscallError("timerfd_create", err)
 	}
-	for _, fd := range []int{p.inner, p.bell, p.timer} {
+	for _, fd := range []int{p.inner, p.wakeup, p.timer} {
 		if err := unix.EpollCtl(p.outer, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}); err != nil {
 			return os.NewSyscallError("epoll_ctl", err)
 		}
@@ -62,7 +62,7 @@ func (p *poller) close() {
 	p.armMu.Lock()
 	defer p.armMu.Unlock()
 	p.closed = true
-	for _, fd := range []int{p.inner, p.outer, p.bell, p.timer} {
+	for _, fd := range []int{p.inner, p.outer, p.wakeup, p.timer} {
 		if fd >= 0 {
 			unix.Close(fd)
 		}
@@ -111,7 +111,7 @@ func (p *poller) sleep() bool {
 // interrupt ends every sleep from now on.
 func (p *poller) interrupt() {
 	// An eventfd that is written once cannot overflow.
-	_, _ = unix.Write(p.bell, binary.NativeEndian.AppendUint64(nil, 1))
+	_, _ = unix.Write(p.wakeup, binary.NativeEndian.AppendUint64(nil, 1))
 }
 
 // mute ends the calls of the Receiver. What arrives from then on is dropped.

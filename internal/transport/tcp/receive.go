@@ -20,11 +20,11 @@ const (
 
 var errEnded = errors.New("its connection closed")
 
-func (e *endpoint) Attend(on bool) {
+func (e *endpoint) BusyPoll(on bool) {
 	if on {
-		e.poller.attend(1)
+		e.poller.busyPoll(1)
 	} else {
-		e.poller.attend(-1)
+		e.poller.busyPoll(-1)
 	}
 }
 
@@ -158,7 +158,7 @@ func ending(err error) error {
 
 // retire ends a link and reports its peer. The caller holds the poller's lock.
 func (e *endpoint) retire(l *link, cause error) {
-	l.peer.condemn(cause)
+	l.peer.markLost(cause)
 	l.sever()
 	l.in.release()
 	e.poller.remove(l)

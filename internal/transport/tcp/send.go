@@ -17,12 +17,12 @@ func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode trans
 		}
 	}
 	if wait {
-		l.turn <- struct{}{}
-	} else if !l.tryTurn() {
+		l.sendLock <- struct{}{}
+	} else if !l.tryLock() {
 		return false
 	}
 	if l.severed.Load() || e.closed.Load() {
-		<-l.turn
+		<-l.sendLock
 		return false
 	}
 	size := len(payload)
@@ -49,24 +49,24 @@ func (e *endpoint) connect(rank int, wait bool) *link {
 	return p.link.Load()
 }
 
-func (l *link) tryTurn() bool {
+func (l *link) tryLock() bool {
 	select {
-	case l.turn <- struct{}{}:
+	case l.sendLock <- struct{}{}:
 		return true
 	default:
 		return false
 	}
 }
 
-// control builds a frame that is not a message. The caller holds the turn.
+// control builds a frame that is not a message. The caller holds the send lock.
 func (l *link) control(kind frameKind) []byte {
 	head := l.inline[:headSize]
 	putHead((*[headSize]byte)(head), kind, &transport.Header{}, 0)
 	return head
 }
 
-// transmit writes a frame, and gives up the turn, which the caller holds. If the socket fills up
-// and the caller cannot wait, a goroutine takes over the turn and a copy of the rest.
+// transmit writes a frame, and gives up the send lock, which the caller holds. If the socket fills up
+// and the caller cannot wait, a goroutine takes over the send lock and a copy of the rest.
 func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) bool {
 	var held *buffer
 	var err error
@@ -79,11 +79,11 @@ func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) boo
 		head, body, err = l.write(head, body, mode&transport.More != 0)
 	}
 	if err != nil || len(head)+len(body) == 0 {
-		return e.endTurn(l, held, err)
+		return e.unlock(l, held, err)
 	}
 	e.counts.stalls.Add(1)
 	if mode&transport.Wait != 0 {
-		return e.endTurn(l, held, e.drain(l, head, body))
+		return e.unlock(l, held, e.drain(l, head, body))
 	}
 	e.postpone(l, held, head, body)
 	return true
@@ -95,14 +95,14 @@ func (e *endpoint) postpone(l *link, held *buffer, head, body []byte) {
 		held = e.buffers.get(len(head) + len(body))
 		head = append(append(held.bytes[:0], head...), body...)
 	}
-	e.running.Go(func() { e.endTurn(l, held, e.drain(l, head, nil)) })
+	e.running.Go(func() { e.unlock(l, held, e.drain(l, head, nil)) })
 }
 
 // drain writes the rest of a frame as the socket makes room. Meanwhile the background goroutine
-// reads even if somebody attends: that may be this very goroutine, and the peer may be as stuck.
+// reads even if somebody busy-polls: that may be this very goroutine, and the peer may be as stuck.
 func (e *endpoint) drain(l *link, head, body []byte) (err error) {
-	e.poller.insist(1)
-	defer e.poller.insist(-1)
+	e.poller.forceProgress(1)
+	defer e.poller.forceProgress(-1)
 	for err == nil && len(head)+len(body) > 0 {
 		if err = l.socket.awaitRoom(); err == nil {
 			head, body, err = l.write(head, body, false)
@@ -111,16 +111,16 @@ func (e *endpoint) drain(l *link, head, body []byte) (err error) {
 	return err
 }
 
-// endTurn reports whether the frame went out. If not, the reader finds the cause, behind what the
+// unlock reports whether the frame went out. If not, the reader finds the cause, behind what the
 // peer had sent.
-func (e *endpoint) endTurn(l *link, held *buffer, err error) bool {
+func (e *endpoint) unlock(l *link, held *buffer, err error) bool {
 	if held != nil {
 		e.buffers.put(held)
 	}
 	if err != nil {
 		l.sever()
 	}
-	<-l.turn
+	<-l.sendLock
 	return err == nil
 }
 

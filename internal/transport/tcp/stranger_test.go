@@ -13,9 +13,9 @@ import (
 	"github.com/onesided/onesided/internal/transport/transporttest"
 )
 
-// knock opens a connection to a rank's listener.
-func knock(t *testing.T, r *transporttest.Rank) net.Conn {
-	conn, err := net.Dial("tcp", endpointOf(r).card.addresses[0].String())
+// probe opens a connection to a rank's listener.
+func probe(t *testing.T, r *transporttest.Rank) net.Conn {
+	conn, err := net.Dial("tcp", endpointOf(r).address.listeners[0].String())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func mustWrite(t *testing.T, conn net.Conn, data []byte) {
 
 // asRank1 returns what rank 1 would prove to rank 0.
 func asRank1(w transporttest.World) auth.Config {
-	return endpointOf(w[1]).identity(&endpointOf(w[0]).card)
+	return endpointOf(w[1]).identity(&endpointOf(w[0]).address)
 }
 
 // recorder keeps what is written to a connection.
@@ -63,7 +63,7 @@ func TestStrangersAreDropped(t *testing.T) {
 			}
 		},
 		"replay": func(t *testing.T, w transporttest.World, conn net.Conn) {
-			genuine := &recorder{Conn: knock(t, w[0])}
+			genuine := &recorder{Conn: probe(t, w[0])}
 			if _, err := auth.Client(genuine, asRank1(w), 0); err != nil {
 				t.Fatal(err)
 			}
@@ -73,7 +73,7 @@ func TestStrangersAreDropped(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := transporttest.Open(t, Open, 2).Start()
-			conn := knock(t, w[0])
+			conn := probe(t, w[0])
 			visit(t, w, conn)
 			awaitDrop(conn)
 			exchange(t, w, 1, 0)
@@ -93,7 +93,7 @@ func TestThousandIdleConnections(t *testing.T) {
 	before := liveBytes()
 	idle := make([]net.Conn, 1000)
 	for i := range idle {
-		idle[i] = knock(t, w[0])
+		idle[i] = probe(t, w[0])
 	}
 	exchange(t, w, 1, 0)
 	if grown := liveBytes() - before; grown > 8<<20 {
@@ -107,7 +107,7 @@ func TestThousandIdleConnections(t *testing.T) {
 
 // impersonate returns a link to rank 0 on which the test speaks for rank 1.
 func impersonate(t *testing.T, w transporttest.World) net.Conn {
-	conn, err := auth.Client(knock(t, w[0]), asRank1(w), 0)
+	conn, err := auth.Client(probe(t, w[0]), asRank1(w), 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,13 +15,13 @@ import (
 // endpoint is one rank's end of the transport.
 type endpoint struct {
 	cfg       transport.Config
-	card      card
+	address   address
 	listeners []net.Listener
 	peers     []peer
 	poller    poller
 	buffers   buffers
 	counts    counts
-	lastRoute atomic.Int32 // the index, in its card, of the address that last reached a peer
+	lastRoute atomic.Int32 // the index of the listener that last reached a peer
 
 	mu         sync.Mutex // orders new goroutines against Start and Close
 	started    bool
@@ -50,7 +50,7 @@ func Open(cfg transport.Config) (transport.Transport, error) {
 		e.closeListeners()
 		return nil, fmt.Errorf("tcp: %w", err)
 	}
-	e.card = newCard(e.listeners, cfg.Timeout)
+	e.address = newAddress(e.listeners, cfg.Timeout)
 	var ctx context.Context
 	ctx, e.cancel = context.WithCancel(context.Background())
 	for rank := range e.peers {
@@ -61,21 +61,21 @@ func Open(cfg transport.Config) (transport.Transport, error) {
 	return e, nil
 }
 
-func (e *endpoint) Card() []byte { return e.card.encode() }
+func (e *endpoint) Address() []byte { return e.address.encode() }
 
 func (e *endpoint) MaxPayload() int { return maxPayload }
 
-func (e *endpoint) Start(cards [][]byte) error {
-	if len(cards) != len(e.peers) {
-		return fmt.Errorf("tcp: %w: %d cards for %d ranks", rma.ErrArg, len(cards), len(e.peers))
+func (e *endpoint) Start(addresses [][]byte) error {
+	if len(addresses) != len(e.peers) {
+		return fmt.Errorf("tcp: %w: %d addresses for %d ranks", rma.ErrArg, len(addresses), len(e.peers))
 	}
-	for rank, wire := range cards {
+	for rank, wire := range addresses {
 		if len(wire) == 0 || rank == e.cfg.Rank {
 			continue
 		}
 		var err error
-		if e.peers[rank].card, err = decodeCard(wire); err != nil {
-			return fmt.Errorf("tcp: the card of rank %d: %w", rank, err)
+		if e.peers[rank].address, err = decodeAddress(wire); err != nil {
+			return fmt.Errorf("tcp: the address of rank %d: %w", rank, err)
 		}
 	}
 	e.mu.Lock()
@@ -89,19 +89,19 @@ func (e *endpoint) Start(cards [][]byte) error {
 		e.running.Go(func() { e.beat(period) })
 	}
 	for _, l := range e.listeners {
-		e.connecting.Go(func() { auth.Serve(listener{l}, e.identity(&e.card), e.admit, nil) })
+		e.connecting.Go(func() { auth.Serve(listener{l}, e.identity(&e.address), e.admit, nil) })
 	}
 	for rank := range e.peers {
-		if p := &e.peers[rank]; p.cutEarly {
+		if p := &e.peers[rank]; p.evictedEarly {
 			e.connecting.Go(func() { e.report(p) })
 		}
 	}
 	return nil
 }
 
-// identity returns this rank's side of a handshake with the listener of server. The card's id is
+// identity returns this rank's side of a handshake with the listener of server. The address's id is
 // in the purpose, so that another endpoint with the same secret is a stranger.
-func (e *endpoint) identity(server *card) auth.Config {
+func (e *endpoint) identity(server *address) auth.Config {
 	return auth.Config{
 		Secret: e.cfg.Secret, Purpose: "tcp " + string(server.id[:]), TLS: e.cfg.TLS,
 		Rank: e.cfg.Rank, Size: len(e.peers), Arch: e.cfg.Arch[e.cfg.Rank], PeerArch: e.cfg.Arch,
@@ -117,7 +117,7 @@ func (e *endpoint) close(orderly bool) {
 	e.closed.Store(true)
 	e.mu.Unlock()
 	e.poller.mute()
-	e.poller.insist(1)
+	e.poller.forceProgress(1)
 	e.closeListeners()
 	e.cancel()
 	e.connecting.Wait()

@@ -23,7 +23,7 @@ func Benchmark(b *testing.B, open transport.Opener) {
 		toggle    bool
 	}{
 		{name: "RoundTrip8B", peer: polling, out: 8, back: 8},
-		{name: "RoundTrip8BAttendEach", peer: polling, out: 8, back: 8, toggle: true},
+		{name: "RoundTrip8BBusyPollEach", peer: polling, out: 8, back: 8, toggle: true},
 		{name: "RoundTrip8BPassive", peer: asleep, out: 8, back: 8, toggle: true},
 		{name: "OneWay1MiB", peer: polling, out: bulk}, // until it is acknowledged
 	} {
@@ -31,15 +31,15 @@ func Benchmark(b *testing.B, open transport.Opener) {
 			p := launchPlayers(b, open, c.peer)
 			b.ReportAllocs()
 			b.SetBytes(int64(c.out))
-			p.Attend(true)
+			p.BusyPoll(true)
 			Measure(b, func() {
 				p.serve(c.out, c.back)
 				if c.toggle {
-					p.Attend(false)
-					p.Attend(true)
+					p.BusyPoll(false)
+					p.BusyPoll(true)
 				}
 			})
-			p.Attend(false)
+			p.BusyPoll(false)
 		})
 	}
 }
@@ -87,7 +87,7 @@ func launchPlayers(t testing.TB, open transport.Opener, peer habit) *player {
 		},
 		Peer: func(*Rank) {
 			if peer == polling {
-				for p.Attend(true); ; {
+				for p.BusyPoll(true); ; {
 					p.poll()
 				}
 			}

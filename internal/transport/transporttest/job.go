@@ -92,7 +92,7 @@ func (j Job) Launch(t testing.TB) (*Rank, []*Process) {
 		cfg.Timeout = j.Timeout
 	}
 	r := j.open(t, cfg)
-	r.MustStart(gather(t, processes[1:], r.Card()))
+	r.MustStart(gather(t, processes[1:], r.Address()))
 	gather(t, processes[1:], "started")
 	return r, processes
 }
@@ -112,7 +112,7 @@ func (j Job) serve(t testing.TB, rank int) {
 	put(t, l, arch.Local())
 	cfg.Arch = get[[]arch.Descriptor](t, l)
 	r := j.open(t, cfg)
-	put(t, l, r.Card())
+	put(t, l, r.Address())
 	r.MustStart(get[[][]byte](t, l))
 	put(t, l, "started")
 	get[[]string](t, l)

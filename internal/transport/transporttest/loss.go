@@ -83,7 +83,7 @@ func closeWhileSending(t *testing.T, open transport.Opener) {
 
 func closeUnstarted(t *testing.T, open transport.Opener) {
 	w := Open(t, open, 2)
-	w[0].MustStart(w.Cards())
+	w[0].MustStart(w.Addresses())
 	w[0].Watch(1)
 	w[1].Close(false)
 	if cause := w[0].Loss(1); errors.Is(cause, transport.ErrLeft) {
@@ -106,8 +106,8 @@ func watch(t *testing.T, open transport.Opener) {
 func cut(t *testing.T, open transport.Opener) {
 	w := Open(t, open, 3).Start()
 	w.connect(0, 1)
-	w[0].Cut(1, errUnwanted)
-	w[0].Cut(1, errors.New("a second cause"))
+	w[0].Evict(1, errUnwanted)
+	w[0].Evict(1, errors.New("a second cause"))
 	if cause := w[0].Loss(1); !errors.Is(cause, errUnwanted) {
 		t.Errorf("the cause is: %v", cause)
 	}
@@ -123,9 +123,9 @@ func cut(t *testing.T, open transport.Opener) {
 	}
 }
 
-func cutUnconnected(t *testing.T, open transport.Opener) {
+func evictUnconnected(t *testing.T, open transport.Opener) {
 	w := Open(t, open, 2).Start()
-	w[0].Cut(1, errUnwanted)
+	w[0].Evict(1, errUnwanted)
 	if cause := w[0].Loss(1); !errors.Is(cause, errUnwanted) {
 		t.Errorf("the cause is: %v", cause)
 	}
@@ -136,7 +136,7 @@ func cutUnconnected(t *testing.T, open transport.Opener) {
 	}
 }
 
-func cutFreesSender(t *testing.T, open transport.Opener) {
+func evictionFreesSender(t *testing.T, open transport.Opener) {
 	w := Open(t, open, 2)
 	stalled, _, _ := stall(t, w[1])
 	w.Start()
@@ -146,7 +146,7 @@ func cutFreesSender(t *testing.T, open transport.Opener) {
 			sent++
 		}
 	})
-	w[0].Cut(1, errUnwanted)
+	w[0].Evict(1, errUnwanted)
 	wait()
 	if cause := w[0].Loss(1); !errors.Is(cause, errUnwanted) {
 		t.Errorf("the cause is: %v", cause)
@@ -161,8 +161,8 @@ func silence(t *testing.T, open transport.Opener) {
 			cfg.Timeout = shortTimeout
 		}
 	})
-	w[0].MustStart(w.Cards())
-	w[1].MustStart(w.Cards())
+	w[0].MustStart(w.Addresses())
+	w[1].MustStart(w.Addresses())
 	w.connect(0, 1)
 	for rank := 2; rank < len(w); rank++ {
 		start := time.Now()

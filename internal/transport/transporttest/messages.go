@@ -221,8 +221,8 @@ func quiet(t *testing.T, open transport.Opener) {
 	}
 }
 
-// attend looks for a message that is overlooked when it comes just as its target stops polling.
-func attend(t *testing.T, open transport.Opener) {
+// busyPoll looks for a message that is overlooked when it comes just as its target stops polling.
+func busyPoll(t *testing.T, open transport.Opener) {
 	const rounds = 1000
 	w := Open(t, open, 2).Start()
 	w.connect(0, 1)
@@ -236,16 +236,16 @@ func attend(t *testing.T, open transport.Opener) {
 	defer close(turn)
 	for i := range rounds {
 		var m Message
-		w[1].Attend(true)
+		w[1].BusyPoll(true)
 		turn <- i
 		if i%4 == 0 {
 			m = pollFor(t, w[1])
-			w[1].Attend(false)
+			w[1].BusyPoll(false)
 		} else {
 			for range i % 64 {
 				w[1].Poll()
 			}
-			w[1].Attend(false)
+			w[1].BusyPoll(false)
 			m = w[1].Next()
 		}
 		if m.Header != numbered(i) {
@@ -259,15 +259,15 @@ func attend(t *testing.T, open transport.Opener) {
 	}
 }
 
-// lateStart sends to a rank that has not yet been given the cards.
+// lateStart sends to a rank that has not yet been given the addresses.
 func lateStart(t *testing.T, open transport.Opener) {
 	w := Open(t, open, 2)
-	w[0].MustStart(w.Cards())
+	w[0].MustStart(w.Addresses())
 	w[0].Watch(1)
 	sizes := []int{0, 8, 1000}
 	wait := background(t, "the sender", func() { sendNumbered(w[0], 1, sizes) })
 	runtime.Gosched()
-	w[1].MustStart(w.Cards())
+	w[1].MustStart(w.Addresses())
 	expectNumbered(t, w[1], 0, sizes)
 	wait()
 }

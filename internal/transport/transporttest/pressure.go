@@ -65,7 +65,7 @@ func slowReceiver(t *testing.T, open transport.Opener) {
 }
 
 // flood has two ranks send to each other at once, and neither polls. Rank 0 and then both have
-// said that they attend, as a waiter that sends has.
+// said that they busy-poll, as a waiter that sends has.
 func flood(t *testing.T, open transport.Opener) {
 	const volume = 2 * maxInFlight
 	w := Open(t, open, 2)
@@ -91,12 +91,12 @@ func flood(t *testing.T, open transport.Opener) {
 			payload, peak := make([]byte, size), int64(0)
 			for i := range count {
 				if i == (rank+1)*count/4 {
-					r.Attend(true)
+					r.BusyPoll(true)
 				}
 				r.MustSend(1-rank, numbered(i), payload)
 				peak = max(peak, inFlight[1-rank].Add(int64(size)))
 			}
-			r.Attend(false)
+			r.BusyPoll(false)
 			if peak > maxInFlight {
 				t.Errorf("%d bytes were on their way at once", peak)
 			}

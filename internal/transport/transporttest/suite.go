@@ -25,7 +25,7 @@ func Run(t *testing.T, open transport.Opener) {
 		{"Goroutines", goroutines},
 		{"WithoutWait", withoutWait},
 		{"Quiet", quiet},
-		{"Attend", attend},
+		{"BusyPoll", busyPoll},
 		{"LateStart", lateStart},
 		{"SlowReceiver", slowReceiver},
 		{"Flood", flood},
@@ -33,9 +33,9 @@ func Run(t *testing.T, open transport.Opener) {
 		{"CloseWhileSending", closeWhileSending},
 		{"CloseUnstarted", closeUnstarted},
 		{"Watch", watch},
-		{"Cut", cut},
-		{"CutUnconnected", cutUnconnected},
-		{"CutFreesSender", cutFreesSender},
+		{"Evict", cut},
+		{"EvictUnconnected", evictUnconnected},
+		{"EvictionFreesSender", evictionFreesSender},
 		{"Silence", silence},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, open) })

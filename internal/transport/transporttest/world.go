@@ -99,28 +99,28 @@ func Open(t testing.TB, open transport.Opener, size int, options ...func(*transp
 	return w
 }
 
-// Cards returns every rank's card.
-func (w World) Cards() (cards [][]byte) {
+// Addresses returns every rank's address.
+func (w World) Addresses() (addresses [][]byte) {
 	for _, r := range w {
-		cards = append(cards, r.Card())
+		addresses = append(addresses, r.Address())
 	}
-	return cards
+	return addresses
 }
 
 // Start starts every rank.
 func (w World) Start() World {
-	cards := w.Cards()
+	addresses := w.Addresses()
 	for _, r := range w {
-		r.MustStart(cards)
+		r.MustStart(addresses)
 	}
 	return w
 }
 
 // MustStart starts the transport, or fails the test.
-func (r *Rank) MustStart(cards [][]byte) {
+func (r *Rank) MustStart(addresses [][]byte) {
 	r.t.Helper()
 	r.started.Store(true)
-	if err := r.Start(cards); err != nil {
+	if err := r.Start(addresses); err != nil {
 		r.t.Fatalf("starting rank %d: %v", r.Config.Rank, err)
 	}
 }

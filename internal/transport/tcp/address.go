@@ -11,29 +11,29 @@ import (
 
 const idSize = 8
 
-var errCard = errors.New("malformed")
+var errAddress = errors.New("malformed")
 
-// card says how to reach a rank. One with no address reaches nobody.
-type card struct {
+// An address says how to reach a rank. One with no listener reaches nobody.
+type address struct {
 	id        [idSize]byte  // random
 	timeout   time.Duration // of silence, which tells peers how often to send heartbeats
-	addresses []netip.AddrPort
+	listeners []netip.AddrPort
 }
 
-func newCard(listeners []net.Listener, timeout time.Duration) card {
-	c := card{timeout: timeout}
+func newAddress(listeners []net.Listener, timeout time.Duration) address {
+	c := address{timeout: timeout}
 	rand.Read(c.id[:])
 	for _, l := range listeners {
 		a := l.Addr().(*net.TCPAddr).AddrPort()
-		c.addresses = append(c.addresses, netip.AddrPortFrom(a.Addr().Unmap(), a.Port()))
+		c.listeners = append(c.listeners, netip.AddrPortFrom(a.Addr().Unmap(), a.Port()))
 	}
 	return c
 }
 
 // encode writes the id, the timeout as a varint, and each address as its length, bytes and port.
-func (c *card) encode() []byte {
+func (c *address) encode() []byte {
 	wire := binary.AppendVarint(c.id[:], int64(c.timeout))
-	for _, a := range c.addresses {
+	for _, a := range c.listeners {
 		ip := a.Addr().AsSlice()
 		wire = append(append(wire, byte(len(ip))), ip...)
 		wire = binary.LittleEndian.AppendUint16(wire, a.Port())
@@ -41,29 +41,29 @@ func (c *card) encode() []byte {
 	return wire
 }
 
-func decodeCard(wire []byte) (card, error) {
+func decodeAddress(wire []byte) (address, error) {
 	if len(wire) < idSize {
-		return card{}, errCard
+		return address{}, errAddress
 	}
 	timeout, n := binary.Varint(wire[idSize:])
 	if n <= 0 {
-		return card{}, errCard
+		return address{}, errAddress
 	}
-	c := card{id: [idSize]byte(wire), timeout: time.Duration(timeout)}
+	c := address{id: [idSize]byte(wire), timeout: time.Duration(timeout)}
 	for wire = wire[idSize+n:]; len(wire) > 0; {
 		end := 1 + int(wire[0])
 		if len(wire) < end+2 {
-			return card{}, errCard
+			return address{}, errAddress
 		}
 		ip, ok := netip.AddrFromSlice(wire[1:end])
 		if !ok {
-			return card{}, errCard
+			return address{}, errAddress
 		}
-		c.addresses = append(c.addresses, netip.AddrPortFrom(ip, binary.LittleEndian.Uint16(wire[end:])))
+		c.listeners = append(c.listeners, netip.AddrPortFrom(ip, binary.LittleEndian.Uint16(wire[end:])))
 		wire = wire[end+2:]
 	}
-	if len(c.addresses) == 0 || len(c.addresses) > maxAddresses {
-		return card{}, errCard
+	if len(c.listeners) == 0 || len(c.listeners) > maxAddresses {
+		return address{}, errAddress
 	}
 	return c, nil
 }

@@ -6,39 +6,39 @@ import (
 	"testing"
 )
 
-func TestDeskQueuesNudgesUntilItIsLeft(t *testing.T) {
+func TestCombiningLockQueuesStepsUntilUnlock(t *testing.T) {
 	var (
-		d     Desk[int]
+		d     CombiningLock[int]
 		steps []int
 	)
 	d.Step = func(waiter int) {
 		if waiter == 1 {
-			d.Nudge(3)
+			d.Schedule(3)
 		}
 		steps = append(steps, waiter)
 	}
 	d.Lock()
-	d.Nudge(1)
-	d.Nudge(2)
+	d.Schedule(1)
+	d.Schedule(2)
 	steps = append(steps, 0)
 	d.Unlock()
-	d.Nudge(4)
+	d.Schedule(4)
 	if want := []int{0, 1, 2, 3, 4}; !slices.Equal(steps, want) {
 		t.Errorf("got %v, want %v", steps, want)
 	}
 }
 
-func TestDeskLosesNoNudge(t *testing.T) {
+func TestCombiningLockLosesNoStep(t *testing.T) {
 	const goroutines, each = 4, 5000
 	var (
 		all   sync.WaitGroup
 		steps int
 	)
-	d := Desk[int]{Step: func(int) { steps++ }}
+	d := CombiningLock[int]{Step: func(int) { steps++ }}
 	for range goroutines {
 		all.Go(func() {
 			for i := range each {
-				d.Nudge(i)
+				d.Schedule(i)
 			}
 		})
 	}

@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 )
 
-// A Desk lets a home take steps for other ranks, one at a time. A step may wake another waiter that
+// A CombiningLock lets a home take steps for other ranks, one at a time. A step may wake another waiter that
 // the home stands in for, so wakes are queued, and taken by whoever leaves the desk.
-type Desk[K any] struct {
+type CombiningLock[K any] struct {
 	// Step takes the next step of a waiter, if it still is one. It runs at the desk.
 	Step func(waiter K)
 
@@ -19,10 +19,10 @@ type Desk[K any] struct {
 }
 
 // Lock takes the desk.
-func (d *Desk[K]) Lock() { d.mu.Lock() }
+func (d *CombiningLock[K]) Lock() { d.mu.Lock() }
 
 // Unlock takes the queued steps, and leaves the desk.
-func (d *Desk[K]) Unlock() {
+func (d *CombiningLock[K]) Unlock() {
 	for {
 		for d.pending.Load() {
 			d.queueMu.Lock()
@@ -40,8 +40,8 @@ func (d *Desk[K]) Unlock() {
 	}
 }
 
-// Nudge has Step run for a waiter, now or when the desk is left. It may be called at the desk.
-func (d *Desk[K]) Nudge(waiter K) {
+// Schedule has Step run for a waiter, now or when the desk is left. It may be called at the desk.
+func (d *CombiningLock[K]) Schedule(waiter K) {
 	d.queueMu.Lock()
 	d.queue = append(d.queue, waiter)
 	d.pending.Store(true)

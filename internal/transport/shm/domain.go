@@ -13,31 +13,31 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// A Town is the shared memory of ranks that are goroutines of one process. Its zero value is ready.
-type Town struct {
-	mu        sync.Mutex
-	residents map[int]*resident
-	segments  map[uint64][]byte
-	lastKey   uint64
+// A Domain is the shared memory of ranks that are goroutines of one process. Its zero value is ready.
+type Domain struct {
+	mu       sync.Mutex
+	ranks    map[int]*localRank
+	segments map[uint64][]byte
+	lastKey  uint64
 }
 
-type resident struct {
-	*Town
+type localRank struct {
+	*Domain
 	t             *Transport
 	started, gone chan struct{}
 }
 
-// Open opens the transport for one rank of the town.
-func (w *Town) Open(cfg transport.Config) (*Transport, error) {
+// Open opens the transport for one rank of the domain.
+func (w *Domain) Open(cfg transport.Config) (*Transport, error) {
 	t := newTransport(cfg)
-	r := &resident{Town: w, t: t, started: make(chan struct{}), gone: make(chan struct{})}
-	t.neighbourhood, t.inbox = r, inboxAt(aligned(inboxSize))
+	r := &localRank{Domain: w, t: t, started: make(chan struct{}), gone: make(chan struct{})}
+	t.backend, t.inbox = r, inboxAt(aligned(inboxSize))
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.residents == nil {
-		w.residents, w.segments = map[int]*resident{}, map[uint64][]byte{}
+	if w.ranks == nil {
+		w.ranks, w.segments = map[int]*localRank{}, map[uint64][]byte{}
 	}
-	w.residents[cfg.Rank] = r
+	w.ranks[cfg.Rank] = r
 	return t, nil
 }
 
@@ -48,7 +48,7 @@ func aligned(n int) []byte {
 }
 
 // Allocate implements transport.Mapper.
-func (r *resident) Allocate(n int) ([]byte, uint64, error) {
+func (r *localRank) Allocate(n int) ([]byte, uint64, error) {
 	if err := checkAvailable(n); err != nil {
 		return nil, 0, err
 	}
@@ -64,7 +64,7 @@ func (r *resident) Allocate(n int) ([]byte, uint64, error) {
 }
 
 // Share implements transport.Mapper.
-func (r *resident) Share(mem []byte) (uint64, bool) {
+func (r *localRank) Share(mem []byte) (uint64, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lastKey++
@@ -73,13 +73,13 @@ func (r *resident) Share(mem []byte) (uint64, bool) {
 }
 
 // Release implements transport.Mapper.
-func (r *resident) Release(_ []byte, key uint64) {
+func (r *localRank) Release(_ []byte, key uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.segments, key)
 }
 
-func (r *resident) view(_ *peer, key uint64, n int) ([]byte, error) {
+func (r *localRank) view(_ *peer, key uint64, n int) ([]byte, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if mem := r.segments[key]; len(mem) >= n {
@@ -89,26 +89,26 @@ func (r *resident) view(_ *peer, key uint64, n int) ([]byte, error) {
 }
 
 // Unmap implements transport.Mapper. The garbage collector does the work.
-func (r *resident) Unmap([]byte) {}
+func (r *localRank) Unmap([]byte) {}
 
-// Card implements transport.Transport.
-func (r *resident) Card() []byte { return []byte{1} }
+// Address implements transport.Transport.
+func (r *localRank) Address() []byte { return []byte{1} }
 
-func (r *resident) start([][]byte) (least time.Duration, _ error) {
+func (r *localRank) start([][]byte) (least time.Duration, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, other := range r.residents {
+	for _, other := range r.ranks {
 		least = sooner(least, other.t.cfg.Timeout)
 	}
 	close(r.started)
 	return least, nil
 }
 
-// find returns the peer's resident, and whether that has started. It waits until it has, or either
+// find returns the peer's localRank, and whether that has started. It waits until it has, or either
 // of the two is gone.
-func (r *resident) find(p *peer) (other *resident, started bool) {
+func (r *localRank) find(p *peer) (other *localRank, started bool) {
 	r.mu.Lock()
-	other = r.residents[p.rank]
+	other = r.ranks[p.rank]
 	r.mu.Unlock()
 	select {
 	case <-other.started:
@@ -123,7 +123,7 @@ func (r *resident) find(p *peer) (other *resident, started bool) {
 	}
 }
 
-func (r *resident) visit(p *peer) {
+func (r *localRank) monitor(p *peer) {
 	other, started := r.find(p)
 	if started {
 		other.t.Watch(r.t.cfg.Rank)
@@ -137,13 +137,13 @@ func (r *resident) visit(p *peer) {
 }
 
 // evict cannot kill goroutines, so the two ranks lose each other.
-func (r *resident) evict(p *peer) {
+func (r *localRank) evict(p *peer) {
 	r.t.lose(p)
 	if other, started := r.find(p); started {
-		other.t.Cut(r.t.cfg.Rank, errEvicted)
+		other.t.Evict(r.t.cfg.Rank, errEvicted)
 	}
 }
 
-func (r *resident) yield()  { runtime.Gosched() }
-func (r *resident) hangUp() { close(r.gone) }
-func (r *resident) free()   {}
+func (r *localRank) yield()      { runtime.Gosched() }
+func (r *localRank) disconnect() { close(r.gone) }
+func (r *localRank) free()       {}

@@ -1,0 +1,9 @@
+//go:build !amd64 || race
+
+package sys
+
+// DeferFence is a Fence that may be put off until this goroutine's next RunDeferredFence. Here it is not.
+func DeferFence() { Fence() }
+
+// RunDeferredFence is a Fence if this goroutine owes one.
+func RunDeferredFence() {}
