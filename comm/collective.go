@@ -2,15 +2,15 @@ package comm
 
 import (
 	"github.com/onesided/onesided/internal/datatype"
-	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/message"
 )
 
 // Bcast copies the root's data into that of every rank. All give the same length.
 func Bcast[T any](c *Comm, data []T, root int) error {
 	call := c.group().Begin("comm.Bcast", root)
-	d, err := group.DataOf(c.group(), data)
+	d, err := message.DataOf(c.group(), data)
 	if err == nil {
-		err = c.group().Bcast(d, root)
+		err = c.core().Team().Bcast(d, root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -19,9 +19,9 @@ func Bcast[T any](c *Comm, data []T, root int) error {
 // order. dst is not used off the root.
 func Gather[T any](c *Comm, dst, src []T, root int) error {
 	call := c.group().Begin("comm.Gather", root)
-	d, err := group.DataOf(c.group(), src)
+	d, err := message.DataOf(c.group(), src)
 	if err == nil {
-		err = c.group().Gather(datatype.Bytes(dst), d, root)
+		err = c.core().Team().Gather(datatype.Bytes(dst), d, root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -30,9 +30,9 @@ func Gather[T any](c *Comm, dst, src []T, root int) error {
 // Size times the length of dst, and is not used off the root.
 func Scatter[T any](c *Comm, dst, src []T, root int) error {
 	call := c.group().Begin("comm.Scatter", root)
-	d, err := group.DataOf(c.group(), dst)
+	d, err := message.DataOf(c.group(), dst)
 	if err == nil {
-		err = c.group().Scatter(d, datatype.Bytes(src), root)
+		err = c.core().Team().Scatter(d, datatype.Bytes(src), root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -40,9 +40,9 @@ func Scatter[T any](c *Comm, dst, src []T, root int) error {
 // Allgather is [Gather] into the dst of every rank. src may be a part of dst.
 func Allgather[T any](c *Comm, dst, src []T) error {
 	call := c.group().Begin("comm.Allgather", -1)
-	d, err := group.DataOf(c.group(), src)
+	d, err := message.DataOf(c.group(), src)
 	if err == nil {
-		err = c.group().Allgather(datatype.Bytes(dst), d)
+		err = c.core().Team().Allgather(datatype.Bytes(dst), d)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -51,9 +51,9 @@ func Allgather[T any](c *Comm, dst, src []T) error {
 // part r of dst. dst may be src, and must not overlap it otherwise.
 func Alltoall[T any](c *Comm, dst, src []T) error {
 	call := c.group().Begin("comm.Alltoall", -1)
-	d, err := group.DataOf(c.group(), src)
+	d, err := message.DataOf(c.group(), src)
 	if err == nil {
-		err = c.group().Alltoall(datatype.Bytes(dst), d)
+		err = c.core().Team().Alltoall(datatype.Bytes(dst), d)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -61,11 +61,11 @@ func Alltoall[T any](c *Comm, dst, src []T) error {
 // Gatherv returns, at the root, a copy of each rank's src, of any length; elsewhere nil.
 func Gatherv[T any](c *Comm, src []T, root int) ([][]T, error) {
 	call := c.group().Begin("comm.Gatherv", root)
-	d, err := group.DataOf(c.group(), src)
+	d, err := message.DataOf(c.group(), src)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
-	parts, err := c.group().Gatherv(d, root)
+	parts, err := c.core().Team().Gatherv(d, root)
 	return typed[T](parts), call.End(len(d.Bytes), err)
 }
 
@@ -73,35 +73,35 @@ func Gatherv[T any](c *Comm, src []T, root int) ([][]T, error) {
 // each rank, and is not used off the root.
 func Scatterv[T any](c *Comm, parts [][]T, root int) ([]T, error) {
 	call := c.group().Begin("comm.Scatterv", root)
-	d, err := group.DataOf[T](c.group(), nil)
+	d, err := message.DataOf[T](c.group(), nil)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
 	raw, _ := untyped(parts)
-	mine, err := c.group().Scatterv(d.Type, raw, root)
+	mine, err := c.core().Team().Scatterv(d.Type, raw, root)
 	return datatype.Slice[T](mine), call.End(len(mine), err)
 }
 
 // Allgatherv returns a copy of each rank's src, of any length.
 func Allgatherv[T any](c *Comm, src []T) ([][]T, error) {
 	call := c.group().Begin("comm.Allgatherv", -1)
-	d, err := group.DataOf(c.group(), src)
+	d, err := message.DataOf(c.group(), src)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
-	parts, err := c.group().Allgatherv(d)
+	parts, err := c.core().Team().Allgatherv(d)
 	return typed[T](parts), call.End(len(d.Bytes), err)
 }
 
 // Alltoallv sends parts[r], of any length, to rank r, and returns what each rank sent here.
 func Alltoallv[T any](c *Comm, parts [][]T) ([][]T, error) {
 	call := c.group().Begin("comm.Alltoallv", -1)
-	d, err := group.DataOf[T](c.group(), nil)
+	d, err := message.DataOf[T](c.group(), nil)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
 	raw, bytes := untyped(parts)
-	got, err := c.group().Alltoallv(d.Type, raw)
+	got, err := c.core().Team().Alltoallv(d.Type, raw)
 	return typed[T](got), call.End(bytes, err)
 }
 

@@ -5,14 +5,16 @@ import (
 	"os"
 
 	"github.com/onesided/onesided/arch"
+	"github.com/onesided/onesided/internal/communicator"
 	"github.com/onesided/onesided/internal/group"
 )
 
 // Comm is a communicator: an ordered group of ranks, with messages and collectives of its own. Any
 // call may come from any goroutine.
-type Comm group.Group
+type Comm communicator.Comm
 
-func (c *Comm) group() *group.Group { return (*group.Group)(c) }
+func (c *Comm) core() *communicator.Comm { return (*communicator.Comm)(c) }
+func (c *Comm) group() *group.Group      { return c.core().Group() }
 
 func (c *Comm) has(rank int) bool { return rank >= 0 && rank < c.Size() }
 
@@ -32,7 +34,7 @@ func (c *Comm) Arch(rank int) arch.Descriptor {
 	if !c.has(rank) {
 		return 0
 	}
-	return c.group().Node.Arch(c.group().World(rank))
+	return c.group().Peer(rank).Arch
 }
 
 // Transport returns what reaches a rank: "shm", "tcp" or "ib"; "" if there is no such rank. For the
@@ -41,7 +43,7 @@ func (c *Comm) Transport(rank int) string {
 	if !c.has(rank) {
 		return ""
 	}
-	return c.group().Link(rank)
+	return c.group().Transport(rank)
 }
 
 // Translate returns the number in to of a rank of c, if it is in both. ProcNull stays ProcNull.
@@ -65,18 +67,18 @@ func (c *Comm) Translate(rank int, to *Comm) (int, bool) {
 // revocation are its own.
 func (c *Comm) Dup() (*Comm, error) {
 	call := c.group().Begin("comm.Dup", -1)
-	g, err := c.group().Dup()
+	g, err := c.core().Dup()
 	return (*Comm)(g), call.End(0, err)
 }
 
 // Self returns the communicator of the caller alone. It need not be closed.
-func (c *Comm) Self() *Comm { return (*Comm)(c.group().Self()) }
+func (c *Comm) Self() *Comm { return (*Comm)(c.core().Self()) }
 
 // Split is collective, and returns the communicator of the ranks that gave this color, ordered by
 // key and then by their rank in c. A negative color gives a nil communicator.
 func (c *Comm) Split(color, key int) (*Comm, error) {
 	call := c.group().Begin("comm.Split", -1)
-	g, err := c.group().Split(color, key)
+	g, err := c.core().Split(color, key)
 	return (*Comm)(g), call.End(0, err)
 }
 
@@ -84,7 +86,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 // caller. When another transport is forced, each rank is alone.
 func (c *Comm) SplitShared() (*Comm, error) {
 	call := c.group().Begin("comm.SplitShared", -1)
-	g, err := c.group().SplitShared()
+	g, err := c.core().SplitShared()
 	return (*Comm)(g), call.End(0, err)
 }
 
@@ -92,7 +94,11 @@ func (c *Comm) SplitShared() (*Comm, error) {
 // rank's return. It completes no operation on a window.
 func (c *Comm) Barrier() error {
 	call := c.group().Begin("comm.Barrier", -1)
-	return call.End(0, c.group().Barrier())
+	err := c.group().Usable()
+	if err == nil {
+		err = c.core().Team().Barrier()
+	}
+	return call.End(0, err)
 }
 
 // Abort ends the whole job with a status, whichever communicator c is. It returns only under [Local].
@@ -105,15 +111,15 @@ func (c *Comm) Abort(code int) {
 
 // Close ends the use of c: its pending and later calls return rma.ErrClosed. Every rank must call it.
 //
-// Closing the world waits for every live rank to do so, and then frees all that this rank holds,
-// its other communicators, windows and mutexes included. Closing any other communicator does not
-// wait, and leaves what was made from it usable.
+// Closing the world closes this rank's other communicators, windows and mutexes at once. It serves
+// the other ranks until all live ones have closed the world too, and then frees all that this rank
+// holds. Closing any other communicator does not wait, and leaves what was made from it usable.
 func (c *Comm) Close() error {
 	g := c.group()
 	call := g.Begin("comm.Close", -1)
 	err := call.End(0, g.Close())
-	if g.IsWorld() && g.Node.Closed() {
-		return cmp.Or(err, group.Named("comm.Close", -1, g.Finish()))
+	if g.IsWorld() && g.Node.Progress.Closed() {
+		return cmp.Or(err, group.Named("comm.Close", -1, c.core().Finish()))
 	}
 	return err
 }

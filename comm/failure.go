@@ -24,7 +24,7 @@ func (c *Comm) AckFailed() []int {
 // revoked communicator, and failures are no error.
 func (c *Comm) Agree(ok bool) (bool, error) {
 	call := c.group().Begin("comm.Agree", -1)
-	all, err := c.group().Agree(ok)
+	all, err := c.core().Agree(ok)
 	return all, call.End(0, err)
 }
 
@@ -33,7 +33,9 @@ func (c *Comm) Agree(ok bool) (bool, error) {
 // made from c are not revoked.
 func (c *Comm) Revoke() {
 	call := c.group().Begin("comm.Revoke", -1)
-	c.group().Revoke()
+	if c.group().Usable() == nil {
+		c.group().Revoke()
+	}
 	_ = call.End(0, nil)
 }
 
@@ -42,6 +44,6 @@ func (c *Comm) Revoke() {
 // all ranks alike.
 func (c *Comm) Shrink() (*Comm, error) {
 	call := c.group().Begin("comm.Shrink", -1)
-	g, err := c.group().Shrink()
+	g, err := c.core().Shrink()
 	return (*Comm)(g), call.End(0, err)
 }

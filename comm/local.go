@@ -91,7 +91,7 @@ func (j *localJob) run(world *Comm) {
 		}
 		stop()
 		kill()
-		_ = g.Finish() // Close has returned its error, if the rank got that far
+		_ = world.core().Finish() // Close has returned its error, if the rank got that far
 	}()
 	err = run(world, j.body)
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/onesided/onesided/internal/datatype"
-	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/message"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -23,7 +23,7 @@ type Status struct {
 	Count       int // the elements that were stored; for a probe, those in the message
 }
 
-var noStatus = Status(group.NoStatus)
+var noStatus = Status(message.NoStatus)
 
 // finished is the request of a call that is complete on return. It is not nil, which rma.WaitAny
 // would skip.
@@ -33,9 +33,9 @@ var finished = new(rma.Request)
 // message is received, or not until then.
 func Send[T any](c *Comm, data []T, to, tag int) error {
 	call := c.group().Begin("comm.Send", to)
-	d, err := group.DataOf(c.group(), data)
+	d, err := message.DataOf(c.group(), data)
 	if err == nil {
-		err = c.group().SendMessage(d, to, tag)
+		err = c.core().Messages().Send(d, to, tag)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -45,11 +45,11 @@ func Send[T any](c *Comm, data []T, to, tag int) error {
 // Either is used up.
 func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
 	call := c.group().Begin("comm.Recv", from)
-	d, err := group.DataOf(c.group(), buf)
+	d, err := message.DataOf(c.group(), buf)
 	if err != nil {
 		return noStatus, call.End(0, err)
 	}
-	status, err := c.group().Receive(d, from, tag)
+	status, err := c.core().Messages().Receive(d, from, tag)
 	return Status(status), call.From(status.Source).End(status.Count*d.Type.Size, err)
 }
 
@@ -57,11 +57,11 @@ func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
 // complete, which needs no further call. Until then the message costs its receiver about 250 bytes.
 func Isend[T any](c *Comm, data []T, to, tag int) (*rma.Request, error) {
 	call := c.group().Begin("comm.Isend", to)
-	d, err := group.DataOf(c.group(), data)
+	d, err := message.DataOf(c.group(), data)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
-	req, err := c.group().StartMessage(d, to, tag)
+	req, err := c.core().Messages().StartSend(d, to, tag)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
@@ -71,19 +71,19 @@ func Isend[T any](c *Comm, data []T, to, tag int) (*rma.Request, error) {
 // Receive is a receive that may be pending.
 type Receive struct {
 	*rma.Request
-	pending group.Pending
+	pending message.Pending
 }
 
 // Irecv is [Recv] that does not wait. buf is the library's until the request is complete. Whatever
 // is wrong with the message or its sender is the request's error.
 func Irecv[T any](c *Comm, buf []T, from, tag int) (*Receive, error) {
 	call := c.group().Begin("comm.Irecv", from)
-	d, err := group.DataOf(c.group(), buf)
+	d, err := message.DataOf(c.group(), buf)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
 	r := new(Receive)
-	req, err := c.group().StartReceive(&r.pending, d, from, tag)
+	req, err := c.core().Messages().StartReceive(&r.pending, d, from, tag)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
@@ -108,11 +108,11 @@ func (r *Receive) Cancel() bool { return r != nil && r.pending.Cancel() }
 // data and buf may be the same slice, and must not overlap otherwise.
 func Sendrecv[T any](c *Comm, data []T, to, sendTag int, buf []T, from, recvTag int) (Status, error) {
 	call := c.group().Begin("comm.Sendrecv", from)
-	out, err := group.DataOf(c.group(), data)
+	out, err := message.DataOf(c.group(), data)
 	if err != nil {
 		return noStatus, call.End(0, err)
 	}
-	status, err := c.group().Exchange(out, to, sendTag, group.Data{Bytes: datatype.Bytes(buf), Type: out.Type}, from, recvTag)
+	status, err := c.core().Messages().Exchange(out, to, sendTag, message.Data{Bytes: datatype.Bytes(buf), Type: out.Type}, from, recvTag)
 	return Status(status), call.From(status.Source).End(len(out.Bytes)+status.Count*out.Type.Size, err)
 }
 
@@ -130,10 +130,10 @@ func Iprobe[T any](c *Comm, from, tag int) (Status, bool, error) {
 
 func probe[T any](c *Comm, op string, from, tag int, wait bool) (Status, bool, error) {
 	call := c.group().Begin(op, from)
-	d, err := group.DataOf[T](c.group(), nil)
+	d, err := message.DataOf[T](c.group(), nil)
 	if err != nil {
 		return noStatus, false, call.End(0, err)
 	}
-	status, found, err := c.group().Probe(d.Type, from, tag, wait)
+	status, found, err := c.core().Messages().Probe(d.Type, from, tag, wait)
 	return Status(status), found, call.From(status.Source).End(0, err)
 }

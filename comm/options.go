@@ -3,6 +3,7 @@ package comm
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,7 @@ type config struct {
 
 func configure(opts []Option) config {
 	var c config
-	c.Settings, c.err = settings.Read()
+	c.Settings, c.err = settings.Read(node.Transports())
 	for _, opt := range opts {
 		if opt == nil {
 			c.refuse("nil Option")
@@ -40,11 +41,10 @@ func (c *config) refuse(why string) { c.err = cmp.Or(c.err, fmt.Errorf("%w: %s",
 // "", each pair of ranks uses the best that it has.
 func WithTransport(name string) Option {
 	return func(c *config) {
-		switch clean := strings.ToLower(strings.TrimSpace(name)); clean {
-		case "", node.Shm, node.TCP, node.IB:
+		if clean := strings.ToLower(strings.TrimSpace(name)); clean == "" || slices.Contains(node.Transports(), clean) {
 			c.Transport = clean
-		default:
-			c.refuse(fmt.Sprintf("WithTransport(%q): want shm, tcp or ib", name))
+		} else {
+			c.refuse(fmt.Sprintf("WithTransport(%q): want %s", name, settings.OneOf(node.Transports())))
 		}
 	}
 }

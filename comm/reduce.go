@@ -3,17 +3,18 @@ package comm
 import (
 	"fmt"
 
+	"github.com/onesided/onesided/internal/collective"
 	"github.com/onesided/onesided/internal/datatype"
-	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/message"
 	"github.com/onesided/onesided/rma"
 )
 
-func operands[T any](c *Comm, src []T, op rma.Op) (group.Data, datatype.Kernel, error) {
-	d, err := group.DataOf(c.group(), src)
+func operands[T any](c *Comm, src []T, op rma.Op) (message.Data, datatype.Kernel, error) {
+	d, err := message.DataOf(c.group(), src)
 	if err != nil {
 		return d, nil, err
 	}
-	kernel, err := group.KernelOf(d.Type, op)
+	kernel, err := collective.KernelOf(d.Type, op)
 	return d, kernel, err
 }
 
@@ -23,7 +24,7 @@ func Reduce[T any](c *Comm, dst, src []T, op rma.Op, root int) error {
 	call := c.group().Begin("comm.Reduce", root)
 	d, kernel, err := operands(c, src, op)
 	if err == nil {
-		err = c.group().Reduce(datatype.Bytes(dst), d, kernel, root)
+		err = c.core().Team().Reduce(datatype.Bytes(dst), d, kernel, root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -33,7 +34,7 @@ func Allreduce[T any](c *Comm, dst, src []T, op rma.Op) error {
 	call := c.group().Begin("comm.Allreduce", -1)
 	d, kernel, err := operands(c, src, op)
 	if err == nil {
-		err = c.group().Allreduce(datatype.Bytes(dst), d, kernel)
+		err = c.core().Team().Allreduce(datatype.Bytes(dst), d, kernel)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -42,12 +43,12 @@ func Allreduce[T any](c *Comm, dst, src []T, op rma.Op) error {
 // commute: a comes from lower ranks than b. combine must not call a collective of c.
 func AllreduceFunc[T any](c *Comm, dst, src []T, combine func(a, b T) T) error {
 	call := c.group().Begin("comm.AllreduceFunc", -1)
-	d, err := group.DataOf(c.group(), src)
+	d, err := message.DataOf(c.group(), src)
 	if err == nil && combine == nil {
 		err = fmt.Errorf("%w: nil combine", rma.ErrArg)
 	}
 	if err == nil {
-		err = c.group().Allreduce(datatype.Bytes(dst), d, func(low, high []byte) {
+		err = c.core().Team().Allreduce(datatype.Bytes(dst), d, func(low, high []byte) {
 			a := datatype.Slice[T](low)
 			for i, b := range datatype.Slice[T](high) {
 				a[i] = combine(a[i], b)
@@ -71,7 +72,7 @@ func scan[T any](c *Comm, name string, dst, src []T, op rma.Op, exclusive bool) 
 	call := c.group().Begin(name, -1)
 	d, kernel, err := operands(c, src, op)
 	if err == nil {
-		err = c.group().Scan(datatype.Bytes(dst), d, kernel, exclusive)
+		err = c.core().Team().Scan(datatype.Bytes(dst), d, kernel, exclusive)
 	}
 	return call.End(len(d.Bytes), err)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/onesided/onesided/internal/bootstrap"
+	"github.com/onesided/onesided/internal/communicator"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/observe"
@@ -85,7 +86,7 @@ func start(op string, job bootstrap.Job, cfg config, domain *shm.Domain, exit fu
 		watch.Stats = os.Stderr
 	}
 	recorder, err := observe.New(watch)
-	g, err := group.Start(node.Config{
+	g, err := communicator.Start(node.Config{
 		Job: job, Settings: cfg.Settings, Status: cmp.Or(cfg.err, err), Recorder: recorder, Domain: domain, Exit: exit,
 	})
 	return (*Comm)(g), group.Named(op, -1, err)

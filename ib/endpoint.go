@@ -162,7 +162,7 @@ func (e *endpoint) Start(addresses [][]byte) error {
 		}
 		sideAddresses[rank] = wire[n:]
 	}
-	e.spawn(e.receive)
+	e.spawn(func() { transport.Serve(&e.cfg, source{e}) })
 	e.spawn(e.reapInBackground)
 	close(e.started)
 	return e.side.Start(sideAddresses)

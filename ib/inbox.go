@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
-	"github.com/onesided/onesided/internal/sys"
-	"github.com/onesided/onesided/internal/transport"
 )
 
 // inbox is the completion queue of all receive queues.
@@ -103,44 +101,36 @@ func (in *inbox) wake() {
 	}
 }
 
-// receive is the background goroutine. It sleeps on the completion channel, and leaves the queue
-// unarmed while another goroutine polls.
-func (e *endpoint) receive() {
-	in := &e.inbox
-	for {
-		for in.parked.Store(true); in.busyPolled(); {
-			select {
-			case <-in.wakeup:
-			case <-e.stop:
-				return
-			}
-		}
-		in.parked.Store(false)
-		in.queue.Arm()
-		if !e.serve() && !in.queue.Wait() {
-			return
-		}
-		e.cfg.Woken.Call()
-		first := sys.Now()
-		for last := first; !in.busyPolled(); {
-			if e.serve() {
-				last = sys.Now()
-			} else if e.cfg.Crowded || sys.Now()-last > transport.Linger(last-first) {
-				break
-			}
+// source is the endpoint as transport.Serve sees it.
+type source struct{ *endpoint }
+
+// Sleep waits on the completion channel. It leaves the queue unarmed while another goroutine polls.
+func (s source) Sleep() bool {
+	in := &s.inbox
+	for in.parked.Store(true); in.busyPolled(); {
+		select {
+		case <-in.wakeup:
+		case <-s.stop:
+			return false
 		}
 	}
+	in.parked.Store(false)
+	in.queue.Arm()
+	if s.Drain() { // what came before the queue was armed makes no event
+		s.cfg.Served.Call()
+		return true
+	}
+	return in.queue.Wait()
 }
 
-func (e *endpoint) serve() bool {
-	e.inbox.delivering.Lock()
-	found := e.deliver()
-	e.inbox.delivering.Unlock()
-	if found {
-		e.cfg.Served.Call()
-	}
-	return found
+func (s source) Drain() bool {
+	s.inbox.delivering.Lock()
+	defer s.inbox.delivering.Unlock()
+	return s.deliver()
 }
+
+func (s source) BusyPolled() bool { return s.inbox.busyPolled() }
+func (source) Idle()              {}
 
 // report tells the layer above of a severed link, after the messages that were rescued from it.
 func (e *endpoint) report(l *link) {

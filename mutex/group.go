@@ -11,9 +11,9 @@ type Option func(*config)
 
 type config struct{ quantum time.Duration }
 
-// Quantum lets this rank retake a mutex for up to d before its turn passes on, which trades waiting
+// Quantum lets this rank retake a mutex for up to d before it hands it over, which trades waiting
 // time for throughput. A free mutex stays idle for at most d while another rank waits. The default,
-// 0, passes the turn at every Unlock; a negative d is rma.ErrArg.
+// 0, hands over at every Unlock; a negative d is rma.ErrArg.
 func Quantum(d time.Duration) Option { return func(c *config) { c.quantum = d } }
 
 // Group is a set of mutexes, each hosted by one rank.
@@ -35,7 +35,8 @@ func (g *Group) For(key string) *Mutex { return (*set)(g).forKey(key) }
 // Count returns the number of mutexes that a rank hosts, or 0 if there is no such rank.
 func (g *Group) Count(home int) int { return (*set)(g).count(home) }
 
-// Free frees the group, once all live ranks have called it. Its mutexes are then rma.ErrClosed.
+// Free frees the group, once all live ranks have called it. On this rank its mutexes are
+// rma.ErrClosed from the start of the call, and one that it still holds counts as a dead holder's.
 func (g *Group) Free() error { return (*set)(g).free() }
 
 // RWGroup is a set of reader-writer mutexes, each hosted by one rank.
@@ -59,5 +60,5 @@ func (g *RWGroup) For(key string) *RWMutex { return (*RWMutex)((*set)(g).forKey(
 // Count returns the number of mutexes that a rank hosts, or 0 if there is no such rank.
 func (g *RWGroup) Count(home int) int { return (*set)(g).count(home) }
 
-// Free frees the group, once all live ranks have called it. Its mutexes are then rma.ErrClosed.
+// Free is [Group.Free]. This rank's read locks end.
 func (g *RWGroup) Free() error { return (*set)(g).free() }

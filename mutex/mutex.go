@@ -17,25 +17,24 @@ var (
 	// ErrNotHeld is the cause when a rank unlocks a mutex that it does not hold.
 	ErrNotHeld = errors.New("this rank does not hold the mutex")
 	// ErrOwnerDied is the cause from the death of a mutex's holder until a [Mutex.Recover] succeeds.
-	// It also matches rma.ErrRankFailed.
+	// A holder that frees its group or closes the world counts as dead. It also matches rma.ErrRankFailed.
 	ErrOwnerDied = fmt.Errorf("%w while it held the mutex, which now needs Recover", rma.ErrRankFailed)
 )
 
 // Mutex is a lock that at most one goroutine, of one rank, holds at a time. It is not reentrant.
 type Mutex struct {
-	home  *home
-	cell  lock.Cell
-	index int32
-	rank  int32 // this one
+	home *home
+	cell lock.Client
+	rank int32 // this one
 
-	gate    atomic.Uint32 // lets one goroutine of this rank contend with the other ranks
-	holding atomic.Uint32
-	seized  atomic.Uint32 // the last lock.Hold: a free mutex is taken without the gate
-	reading atomic.Int32
-	more    atomic.Pointer[details]
+	local    atomic.Uint32 // the local queue, whose head alone contends with the other ranks
+	holding  atomic.Uint32
+	fastHold atomic.Uint32 // the last lock.Hold: a free mutex is taken without the local queue
+	reading  atomic.Int32
+	more     atomic.Pointer[details]
 }
 
-// The values of holding. Whoever has the gate sets it; Unlock takes it by compare-and-swap.
+// The values of holding. The head of the local queue sets it; Unlock takes it by compare-and-swap.
 const (
 	notHeld = iota
 	locked
@@ -43,18 +42,15 @@ const (
 	repairing  // details.token is this hold's
 )
 
-// seizedToken is a bit of Mutex.seized: details.token is that hold's.
-const seizedToken = 2
+// fastToken is a bit of Mutex.fastHold: details.token is that hold's.
+const fastToken = 2
 
 // details is what a mutex needs only once it is contended or remote. A group may have millions.
 type details struct {
 	mu    sync.Mutex
 	queue queue
 	token uint64
-	place
-
-	news atomic.Uint32 // counts wakes
-	turn turn
+	slice timeSlice
 }
 
 func (m *Mutex) details() *details {
@@ -67,23 +63,31 @@ func (m *Mutex) details() *details {
 
 func (m *Mutex) fast() bool { return m != nil && m.home != nil && m.home.fast.Load() }
 
-// begin starts a call on its slow path.
-func (m *Mutex) begin(op string) (group.Call, error) {
+// call makes a call on its slow path. step runs only if the mutex is usable, and Free waits for it.
+func (m *Mutex) call(op string, step func() error) error {
 	if m == nil || m.home == nil {
-		return (*group.Group)(nil).Begin(op, -1), errNil
+		return group.Named(op, -1, errNil)
 	}
-	call, err := m.home.set.g.Begin(op, m.home.rank), m.home.err()
-	if err == nil {
-		err = m.home.broken
-	}
-	return call, err
+	return m.home.set.g.Begin(op, m.home.rank).End(0, m.home.use(step))
 }
 
-func checkContext(ctx context.Context, err error) error {
-	switch {
-	case err != nil:
+func (h *home) use(step func() error) error {
+	g := h.set.g
+	if err := g.Enter(); err != nil {
 		return err
-	case ctx == nil:
+	}
+	defer g.Exit()
+	if err := g.Gone(h.rank); err != nil {
+		return err
+	}
+	if h.broken != nil {
+		return h.broken
+	}
+	return step()
+}
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
 		return fmt.Errorf("%w: nil context", rma.ErrArg)
 	}
 	return ctx.Err()
@@ -91,43 +95,85 @@ func checkContext(ctx context.Context, err error) error {
 
 // Lock waits for the mutex until ctx ends. An error always means that it is not held.
 func (m *Mutex) Lock(ctx context.Context) error {
-	if m.fast() && ctx != nil && ctx.Err() == nil && m.gate.Load() == open {
-		if h := m.cell.FastAcquire(int(m.rank)); h != 0 {
-			sys.StoreRelease(&m.seized, uint32(h))
+	if m.fast() && ctx != nil && ctx.Err() == nil && m.local.Load() == vacant {
+		h := m.cell.FastAcquire(int(m.rank))
+		switch {
+		case h != 0 && m.home.fast.Load():
+			sys.StoreRelease(&m.fastHold, uint32(h))
 			return nil
-		}
-		if m.gate.CompareAndSwap(open, closed) {
-			return group.Named("mutex.Lock", m.home.rank, m.take(m.await(ctx, lock.Write)))
+		case h != 0: // the group has ended meanwhile
+			m.cell.Release(int(m.rank))
+		case m.local.CompareAndSwap(vacant, taken):
+			return m.await(ctx)
 		}
 	}
 	return m.lock(ctx)
 }
 
+// await is for the head of the local queue, which has found a mutex in mapped memory busy.
+func (m *Mutex) await(ctx context.Context) error {
+	within := m.withinSlice()
+	o, err := m.cell.Await(ctx, lock.Write)
+	m.afterWait(within, o, err)
+	return group.Named("mutex.Lock", m.home.rank, m.take(o, err))
+}
+
 func (m *Mutex) lock(ctx context.Context) error {
-	call, err := m.begin("mutex.Lock")
-	if err = checkContext(ctx, err); err == nil {
-		if err = m.enterUnlessDirty(ctx); err == nil {
-			err = m.take(m.acquire(ctx, lock.Write))
+	return m.call("mutex.Lock", func() error {
+		if err := m.enterUnlessDirty(ctx); err != nil {
+			return err
 		}
+		return m.take(m.acquire(ctx, lock.Write))
+	})
+}
+
+// acquire is for the head of the local queue. Its result is not Busy.
+func (m *Mutex) acquire(ctx context.Context, mode lock.Mode) (lock.Outcome, error) {
+	within := m.withinSlice()
+	o, waited, err := m.cell.Acquire(ctx, mode)
+	if waited {
+		m.afterWait(within, o, err)
 	}
-	return call.End(0, err)
+	return o, err
 }
 
 func (m *Mutex) enterUnlessDirty(ctx context.Context) error {
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
 	if m.holding.Load() == repairing {
-		return outcome{result: lock.OwnerDied, holder: -1}.err()
+		return errorOf(lock.Outcome{Result: lock.OwnerDied, Holder: -1})
 	}
 	return m.enter(ctx)
 }
 
-// take ends an attempt by the goroutine that has the gate.
-func (m *Mutex) take(o outcome, err error) error {
+// errorOf returns the error of an outcome, or nil.
+func errorOf(o lock.Outcome) error {
+	switch {
+	case o.Result != lock.OwnerDied:
+		return nil
+	case o.Left:
+		return &rma.Error{Op: "mutex", Rank: o.Holder, Err: ownerLeft{}}
+	}
+	return &rma.Error{Op: "mutex", Rank: o.Holder, Err: ErrOwnerDied}
+}
+
+// ownerLeft is ErrOwnerDied for a holder that is alive.
+type ownerLeft struct{}
+
+func (ownerLeft) Error() string {
+	return "it called Free or Close while it held the mutex, which now needs Recover"
+}
+func (ownerLeft) Unwrap() error { return ErrOwnerDied }
+
+// take ends an attempt by the head of the local queue.
+func (m *Mutex) take(o lock.Outcome, err error) error {
 	switch {
 	case err != nil:
-	case o.result != lock.Granted:
-		err = o.err()
-	case o.token != 0:
-		m.keepToken(o.token)
+	case o.Result != lock.Granted:
+		err = errorOf(o)
+	case o.Token != 0:
+		m.keepToken(o.Token)
 		m.holding.Store(tokenDrawn)
 		return nil
 	default:
@@ -139,99 +185,133 @@ func (m *Mutex) take(o outcome, err error) error {
 }
 
 // TryLock takes the mutex if nobody holds it or waits for it.
-func (m *Mutex) TryLock() (bool, error) {
-	call, err := m.begin("mutex.TryLock")
-	switch {
-	case err != nil:
-		return false, call.End(0, err)
-	case !m.gate.CompareAndSwap(open, closed):
-		return false, call.End(0, m.whyBusy())
+func (m *Mutex) TryLock() (ok bool, err error) {
+	err = m.call("mutex.TryLock", func() error {
+		if !m.local.CompareAndSwap(vacant, taken) {
+			return m.whyBusy()
+		}
+		o, err := m.cell.TryAcquire(lock.Write)
+		ok = err == nil && o.Result == lock.Granted
+		return m.take(o, err)
+	})
+	return ok, err
+}
+
+// whyBusy returns the error, if any, of a TryLock that another goroutine of this rank keeps out.
+func (m *Mutex) whyBusy() error {
+	if holding := m.holding.Load(); holding == locked || holding == tokenDrawn {
+		return nil
 	}
-	o, err := m.try(lock.Write)
-	err = m.take(o, err)
-	return err == nil && o.result == lock.Granted, call.End(0, err)
+	o, err := m.cell.Status(context.Background())
+	if err != nil {
+		return err
+	}
+	return errorOf(o)
 }
 
 // Unlock releases the mutex, to the next waiting rank if there is one. Any goroutine of the holding
 // rank may call it. It flushes no window. Whatever it returns, this rank holds the mutex no more.
 func (m *Mutex) Unlock() error {
 	if m.fast() {
-		if h := m.hold(); h != 0 && (m.cell.DropHold(int(m.rank), h) || m.letGo(h)) {
+		if h := m.hold(); h != 0 && m.cell.DropHold(int(m.rank), h) {
 			return nil
 		}
-		if m.holding.CompareAndSwap(locked, notHeld) {
-			m.releaseCell()
-			m.leave()
-			return nil
+		if released, _ := m.release(); released { // mapped memory gives no error
+			if m.home.fast.Load() {
+				return nil
+			}
+			return group.Named("mutex.Unlock", m.home.rank, m.home.err()) // Free may have been quicker
 		}
 	}
 	return m.unlock()
 }
 
-// hold returns the last hold that was taken without the gate, which may have ended. It returns 0 if
-// there was none, or the mutex is held with the gate.
+func (m *Mutex) unlock() error {
+	entered := false
+	err := m.call("mutex.Unlock", func() error {
+		entered = true
+		if released, err := m.release(); released {
+			return err
+		}
+		return ErrNotHeld
+	})
+	if !entered && m != nil && m.endQueuedHold() {
+		m.leave()
+	}
+	return err
+}
+
+// hold returns the last hold that was taken without the local queue, which may have ended. It
+// returns 0 if there was none, or the head of the queue holds the mutex.
 func (m *Mutex) hold() lock.Hold {
 	if m.holding.Load() != notHeld {
 		return 0
 	}
-	return lock.Hold(m.seized.Load())
+	return lock.Hold(m.fastHold.Load())
 }
 
-// letGo ends a hold that was taken without the gate, and reports false if it had ended already.
-func (m *Mutex) letGo(h lock.Hold) bool {
-	if d := m.more.Load(); d != nil && d.turn.unchecked() {
-		return m.cell.ParkHold(int(m.rank), h)
-	}
-	if !m.cell.Claim(int(m.rank), h) {
-		return false
-	}
-	m.releaseCell()
-	return true
+func (m *Mutex) endQueuedHold() bool {
+	return m.holding.CompareAndSwap(locked, notHeld) || m.holding.CompareAndSwap(tokenDrawn, notHeld)
 }
 
-func (m *Mutex) unlock() error {
-	call, err := m.begin("mutex.Unlock")
-	if m != nil && (m.holding.CompareAndSwap(locked, notHeld) || m.holding.CompareAndSwap(tokenDrawn, notHeld)) {
-		if err == nil {
-			err = m.release()
+// release ends this rank's hold, and reports false if there is none.
+func (m *Mutex) release() (bool, error) {
+	if h := m.hold(); h != 0 {
+		if d := m.more.Load(); d != nil && d.slice.unchecked() {
+			return m.cell.ParkHold(int(m.rank), h), nil
 		}
-		m.leave()
-	} else if err == nil {
-		if h := m.hold(); h == 0 || !m.letGo(h) {
-			err = ErrNotHeld
+		if !m.cell.Claim(int(m.rank), h) {
+			return false, nil
 		}
+		return true, m.releaseCell()
 	}
-	return call.End(0, err)
+	if !m.endQueuedHold() {
+		return false, nil
+	}
+	err := m.releaseCell()
+	m.leave()
+	return true, err
+}
+
+// releaseCell is for the one goroutine that ends a hold.
+func (m *Mutex) releaseCell() error {
+	switch {
+	case m.cell.Proxied():
+		return m.cell.UnlockProxied()
+	case m.home.set.quantum != 0 && m.keepSlice():
+		return m.cell.WireErr()
+	}
+	return m.cell.Unlock(lock.Write)
 }
 
 // Token returns a fencing token: while this rank holds the mutex, a number that is larger than any
 // that an earlier holder got. It stays the same until Unlock.
-func (m *Mutex) Token() (uint64, error) {
-	call, err := m.begin("mutex.Token")
-	if err != nil {
-		return 0, call.End(0, err)
-	}
-	d := m.details()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	switch m.holding.Load() {
-	case notHeld:
-		h := m.hold()
-		if h == 0 || !m.cell.Lasts(int(m.rank), h) {
-			return 0, call.End(0, ErrNotHeld)
-		}
-		if h&seizedToken == 0 {
+func (m *Mutex) Token() (token uint64, err error) {
+	err = m.call("mutex.Token", func() error {
+		d := m.details()
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		switch m.holding.Load() {
+		case notHeld:
+			h := m.hold()
+			if h == 0 || !m.cell.Lasts(int(m.rank), h) {
+				return ErrNotHeld
+			}
+			if h&fastToken == 0 {
+				d.token = m.cell.Token()
+				m.fastHold.CompareAndSwap(uint32(h), uint32(h|fastToken))
+			}
+		case locked:
 			d.token = m.cell.Token()
-			m.seized.CompareAndSwap(uint32(h), uint32(h|seizedToken))
+			if err := m.cell.WireErr(); err != nil {
+				return err
+			}
+			m.holding.CompareAndSwap(locked, tokenDrawn)
 		}
-	case locked:
-		d.token = m.cell.Token()
-		if err := m.cellErr(); err != nil {
-			return 0, call.End(0, err)
-		}
-		m.holding.CompareAndSwap(locked, tokenDrawn)
-	}
-	return d.token, call.End(0, nil)
+		token = d.token
+		return nil
+	})
+	return token, err
 }
 
 func (m *Mutex) keepToken(token uint64) {

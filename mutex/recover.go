@@ -1,10 +1,12 @@
 package mutex
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/rma"
 )
@@ -13,96 +15,85 @@ import (
 // rank that died holding it, and returns with the mutex released. If the mutex needs no repair, or
 // another rank has done it meanwhile, repair does not run.
 //
-// Every survivor has cut the dead rank off before repair runs, so none of its writes can land later.
+// Every survivor has evicted the dead rank before repair runs, so none of its writes can land later.
 // If repair returns an error, which Recover's then wraps, or panics, the mutex stays in need of
 // repair. If the repairing rank dies, it is the dead rank of the next repair. Inside repair, Token
 // works.
+//
+// A holder that freed its group, or closed the world, is not evicted. It is still alive, and its
+// operations on other windows may be incomplete.
 func (m *Mutex) Recover(ctx context.Context, repair func(dead int) error) error {
-	call, err := m.begin("mutex.Recover")
-	if err = checkContext(ctx, err); err == nil && repair == nil {
-		err = fmt.Errorf("%w: nil repair function", rma.ErrArg)
+	const op = "mutex.Recover"
+	if m == nil || m.home == nil {
+		return group.Named(op, -1, errNil)
 	}
-	if err == nil {
-		err = m.recover(ctx, repair)
+	call, dead := m.home.set.g.Begin(op, m.home.rank), -1
+	err := m.home.use(func() (err error) {
+		if err = checkContext(ctx); err == nil && repair == nil {
+			err = fmt.Errorf("%w: nil repair function", rma.ErrArg)
+		}
+		if err == nil {
+			err = m.enter(ctx)
+		}
+		if err == nil {
+			if dead, err = m.adopt(ctx); dead < 0 {
+				m.leave()
+			}
+		}
+		return err
+	})
+	if dead >= 0 {
+		err = m.repair(dead, repair) // outside use, as it may call Free
 	}
 	return call.End(0, err)
 }
 
-func (m *Mutex) recover(ctx context.Context, repair func(dead int) error) error {
-	if err := m.enter(ctx); err != nil {
-		return err
-	}
-	defer m.leave()
+// adopt is for the head of the local queue. It takes the mutex for repair and returns the dead rank,
+// or else returns -1.
+func (m *Mutex) adopt(ctx context.Context) (dead int, err error) {
 	g := m.home.set.g
 	for tries := time.Duration(0); ctx.Err() == nil; tries++ {
 		time.Sleep(min(tries, 10) * time.Millisecond) // nothing announces that an orphan's readers have left
 		o, err := m.acquire(ctx, lock.Repair)
-		switch {
+		switch dead = o.Holder; {
 		case err != nil:
-			return err
-		case o.result == lock.Granted:
-			return m.releaseNow()
-		case o.holder < 0:
-			continue
+			return -1, err
+		case o.Result == lock.Granted:
+			return -1, m.cell.Unlock(lock.Write)
+		case dead >= 0 && !o.Left:
+			err = g.Node.Members.EvictEverywhere(ctx, g.World(dead), g.Err)
 		}
-		dead := o.holder
-		if err := g.Node.EvictEverywhere(ctx, g.World(dead)); err != nil {
-			return err
+		if err = cmp.Or(err, m.home.err()); err == nil && dead >= 0 {
+			o, err = m.cell.BeginRepair(dead)
 		}
-		if o, err = m.adopt(dead); err != nil {
-			return err
+		if err != nil {
+			return -1, err
 		}
-		if o.result == lock.Granted {
-			return m.repair(dead, o.token, repair)
+		if o.Result == lock.Granted {
+			m.keepToken(o.Token)
+			m.holding.Store(repairing)
+			return dead, nil
 		}
 	}
-	return ctx.Err()
+	return -1, ctx.Err()
 }
 
-func (m *Mutex) adopt(dead int) (outcome, error) {
-	if err := m.home.err(); err != nil {
-		return outcome{}, err
-	}
-	if m.home.proxied() {
-		return m.ask(context.Background(), verbAdopt, lock.Write, uint64(dead))
-	}
-	if !m.cell.Adopt(int(m.rank), dead) {
-		return outcome{}, m.cellErr()
-	}
-	return outcome{result: lock.Granted, token: m.cell.Token()}, m.cellErr()
-}
-
-func (m *Mutex) repair(dead int, token uint64, repair func(dead int) error) (err error) {
-	m.keepToken(token)
-	m.holding.Store(repairing)
+func (m *Mutex) repair(dead int, repair func(dead int) error) (err error) {
 	repaired := false
 	defer func() {
+		defer m.leave()
 		m.holding.Store(notHeld)
-		switch {
-		case repaired:
-			if err = m.home.err(); err == nil {
-				err = m.releaseNow()
+		err = cmp.Or(err, m.home.use(func() error {
+			if repaired {
+				return m.cell.Unlock(lock.Write)
 			}
-		case m.home.err() != nil:
-		case m.home.proxied():
-			_, _ = m.ask(context.Background(), verbAbandon, lock.Write, uint64(dead)) // repair's error says more
-		default:
-			m.cell.Abandon(dead)
-		}
+			m.cell.AbandonRepair(dead)
+			return nil
+		}))
 	}()
 	if err := repair(dead); err != nil {
 		return &rma.Error{Op: "mutex.Recover", Rank: dead, Err: fmt.Errorf("repair: %w", err)}
 	}
 	repaired = true
 	return nil
-}
-
-// releaseNow releases the mutex, and keeps no turn.
-func (m *Mutex) releaseNow() error {
-	if m.home.proxied() {
-		_, err := m.ask(context.Background(), verbRelease, lock.Write, 0)
-		return err
-	}
-	m.cell.Release(int(m.rank))
-	return m.cellErr()
 }

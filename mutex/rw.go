@@ -36,36 +36,38 @@ func (m *RWMutex) Recover(ctx context.Context, repair func(dead int) error) erro
 func (m *RWMutex) RLock(ctx context.Context) error {
 	x := (*Mutex)(m)
 	if x.fast() && ctx != nil && ctx.Err() == nil && m.cell.Enter(int(m.rank)) {
-		m.reading.Add(1)
-		return nil
+		if m.reading.Add(1); m.home.fast.Load() {
+			return nil
+		}
+		if m.unread() { // the group has ended meanwhile
+			m.cell.Leave(int(m.rank))
+		}
 	}
-	call, err := x.begin("mutex.RLock")
-	if err = checkContext(ctx, err); err != nil {
-		return call.End(0, err)
-	}
-	if err := x.enterUnlessDirty(ctx); err != nil {
-		return call.End(0, err)
-	}
-	defer x.leave()
-	_, err = m.read(x.acquire(ctx, lock.Read))
-	return call.End(0, err)
+	return x.call("mutex.RLock", func() error {
+		if err := x.enterUnlessDirty(ctx); err != nil {
+			return err
+		}
+		defer x.leave()
+		_, err := m.read(x.acquire(ctx, lock.Read))
+		return err
+	})
 }
 
 // TryRLock takes the mutex for reading, unless a writer holds it or it is a writer's turn.
 func (m *RWMutex) TryRLock() (ok bool, err error) {
-	call, err := (*Mutex)(m).begin("mutex.TryRLock")
-	if err == nil {
-		ok, err = m.read((*Mutex)(m).try(lock.Read))
-	}
-	return ok, call.End(0, err)
+	err = (*Mutex)(m).call("mutex.TryRLock", func() (err error) {
+		ok, err = m.read(m.cell.TryAcquire(lock.Read))
+		return err
+	})
+	return ok, err
 }
 
-func (m *RWMutex) read(o outcome, err error) (bool, error) {
+func (m *RWMutex) read(o lock.Outcome, err error) (bool, error) {
 	switch {
 	case err != nil:
 		return false, err
-	case o.result != lock.Granted:
-		return false, o.err()
+	case o.Result != lock.Granted:
+		return false, errorOf(o)
 	}
 	m.reading.Add(1)
 	return true, nil
@@ -78,17 +80,12 @@ func (m *RWMutex) RUnlock() error {
 		m.cell.Leave(int(m.rank))
 		return nil
 	}
-	call, err := x.begin("mutex.RUnlock")
-	switch {
-	case err != nil:
-	case !m.unread():
-		err = ErrNotHeld
-	case m.home.proxied():
-		_, err = x.ask(context.Background(), verbRelease, lock.Read, 0)
-	default:
-		m.cell.Leave(int(m.rank))
-	}
-	return call.End(0, err)
+	return x.call("mutex.RUnlock", func() error {
+		if !m.unread() {
+			return ErrNotHeld
+		}
+		return m.cell.Unlock(lock.Read)
+	})
 }
 
 func (m *RWMutex) unread() bool {

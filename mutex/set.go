@@ -3,56 +3,109 @@ package mutex
 import (
 	"fmt"
 	"hash/fnv"
+	"math"
 	"math/bits"
 	"sort"
 	"sync"
 	"sync/atomic"
 
+	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/lock"
-	"github.com/onesided/onesided/internal/segment"
+	"github.com/onesided/onesided/internal/memory"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/win"
 	"github.com/onesided/onesided/rma"
+	"github.com/onesided/onesided/window"
 )
 
-// A set is a Group or an RWGroup.
+// A set is a Group or an RWGroup. Its mutexes are cells in the data of one window.
 type set struct {
 	config
-	g        *group.Group
-	readers  bool
-	byRDMA   bool // every rank takes its steps through the network card
-	cellSize int
-	total    uint64
-	homes    []home
-	own      segment.Segment
-	maps     segment.Maps
-	freed    atomic.Bool
-	timers   sync.RWMutex // read while a timer uses a cell, so that its memory stays
-	calls    calls
-	agent    agent
+	window *window.Window[byte]
+	core   *win.Window
+	g      *group.Group
+	total  uint64
+	homes  []home
 }
 
-// A home is one rank's mutexes, as this rank reaches them: in mapped memory, by RDMA, or else by
-// asking that rank's agent.
+// A home is one rank's mutexes, as this rank knows them.
 type home struct {
 	fast  atomic.Bool // mapped and usable, with no observer
 	set   *set
 	rank  int
 	first uint64 // the number of its first mutex in the group
 	count int
-	card  segment.Card
 
-	reach   sync.Once
+	mu      sync.Mutex
+	mutexes atomic.Pointer[[]atomic.Pointer[Mutex]] // nil until the first is used
 	mem     []byte
 	remote  transport.Remote
-	broken  error // why there is no remote
-	mutexes []atomic.Pointer[Mutex]
-
-	mu    sync.Mutex
-	ended chan struct{} // closed once err is not nil
+	broken  error         // why there is no remote
+	ended   chan struct{} // closed once err is not nil
 }
 
 var errNil = fmt.Errorf("%w: nil mutex or group", rma.ErrArg)
+
+func create(op string, c *comm.Comm, count int, readers bool, opts []Option) (*set, error) {
+	s := new(set)
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s.config)
+		}
+	}
+	size, status := memory.Bytes(count, lock.Size(c.Size(), readers))
+	if status == nil && count > math.MaxInt32 {
+		status = fmt.Errorf("%w: %d mutexes; a rank hosts at most %d", rma.ErrNoMemory, count, math.MaxInt32)
+	} else if s.quantum < 0 {
+		status = fmt.Errorf("%w: negative quantum %v", rma.ErrArg, s.quantum)
+	}
+	var err error
+	if s.window, err = window.Allocate[byte](c, size, func(cfg *win.Config) {
+		cfg.HoldMutexes(op, (*owner)(s), lock.Config{Readers: readers, Quantum: s.quantum}, status)
+	}); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// owner is a set as its window sees it.
+type owner set
+
+func (o *owner) Open(core *win.Window) {
+	o.core, o.g = core, core.Locks.Group()
+	o.homes = make([]home, o.g.Size())
+	for rank := range o.homes {
+		h := &o.homes[rank]
+		h.set, h.rank, h.ended = (*set)(o), rank, make(chan struct{})
+		h.first, h.count = o.total, int(core.PartSize(rank)/uint64(lock.Size(len(o.homes), core.Locks.Readers)))
+		o.total += uint64(h.count)
+	}
+}
+
+func (o *owner) Slow(rank int) { o.homes[rank].fast.Store(false) }
+
+func (o *owner) Unreachable(rank int) {
+	h := &o.homes[rank]
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	select {
+	case <-h.ended:
+	default:
+		close(h.ended)
+	}
+}
+
+func (o *owner) Leave() {
+	for rank := range o.homes {
+		mutexes := o.homes[rank].mutexes.Load()
+		for i := 0; mutexes != nil && i < len(*mutexes); i++ {
+			if m := (*mutexes)[i].Load(); m != nil {
+				m.cell.Quit(int(m.reading.Swap(0)))
+			}
+		}
+	}
+}
 
 func (s *set) group() *group.Group {
 	if s == nil {
@@ -99,80 +152,43 @@ func (s *set) forKey(key string) *Mutex {
 }
 
 func (s *set) free() error {
-	call := s.group().Begin("mutex.Free", -1)
-	switch {
-	case s.group() == nil:
-		return call.End(0, errNil)
-	case s.freed.Swap(true):
-		return call.End(0, fmt.Errorf("%w: the group is freed", rma.ErrClosed))
+	if s.group() == nil {
+		return group.Named("mutex.Free", -1, errNil)
 	}
-	err := s.g.Free()
-	(*service)(s).Stop()
-	s.agent.close()
-	s.timers.Lock()
-	defer s.timers.Unlock()
-	s.maps.Close(s.g.Node)
-	s.own.Close()
-	return call.End(0, err)
+	return s.window.Free()
 }
 
 // mutex returns the handle on a mutex. For another rank's, it may wait for a connection.
 func (h *home) mutex(index int) *Mutex {
-	h.reach.Do(h.connect)
-	if m := h.mutexes[index].Load(); m != nil {
-		return m
+	mutexes := h.mutexes.Load()
+	if mutexes == nil {
+		mutexes = h.connect()
 	}
-	s := h.set
-	m := &Mutex{home: h, index: int32(index), rank: int32(s.g.Me)}
-	var mem []byte
-	if h.mem != nil {
-		mem = h.mem[index*s.cellSize:]
+	slot := &(*mutexes)[index]
+	if slot.Load() == nil {
+		m := &Mutex{home: h, rank: int32(h.set.g.Me)}
+		m.cell.Init(&h.set.core.Locks, lock.ID{Home: uint32(h.rank), Index: uint32(index)}, h.mem, h.remote)
+		slot.CompareAndSwap(nil, m)
 	}
-	if h.remote != nil {
-		m.cell = lock.Remote(h.remote, uint64(index)*uint64(s.cellSize), mem, s.g.Me, len(s.homes), (*waker)(m))
-	} else if mem != nil {
-		m.cell = lock.At(mem, len(s.homes), s.readers, (*waker)(m))
-	}
-	h.mutexes[index].CompareAndSwap(nil, m)
-	return h.mutexes[index].Load()
+	return slot.Load()
 }
 
-func (h *home) connect() {
-	s, n, world := h.set, h.set.g.Node, h.set.g.World(h.rank)
-	h.mutexes = make([]atomic.Pointer[Mutex], h.count)
-	if h.rank == s.g.Me {
-		h.mem = s.own.Mem
-	} else if n.Direct(world) {
-		h.mem, _ = s.maps.View(n, world, h.card) // what cannot be mapped is asked for
-	}
-	if s.byRDMA {
-		h.remote, h.broken = n.RDMA.Remote(world, h.card.RDMA)
-	}
+func (h *home) connect() *[]atomic.Pointer[Mutex] {
+	g := h.set.g
+	mem, remote, broken := h.set.core.Cells(h.rank)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.fast.Store(h.mem != nil && !s.byRDMA && !s.g.Observed() && h.err() == nil); s.g.Slowed(h.rank) {
-		h.fast.Store(false)
+	if h.mutexes.Load() == nil {
+		h.mem, h.remote, h.broken = mem, remote, broken
+		// Slow clears it too, but may have come already.
+		if h.fast.Store(mem != nil && remote == nil && !g.Observed()); g.Slowed(h.rank) {
+			h.fast.Store(false)
+		}
+		mutexes := make([]atomic.Pointer[Mutex], h.count)
+		h.mutexes.Store(&mutexes)
 	}
+	return h.mutexes.Load()
 }
-
-// proxied reports whether the home's agent takes this rank's steps.
-func (h *home) proxied() bool { return h.mem == nil && h.remote == nil }
 
 // err returns why the home's mutexes cannot be used, or nil.
-func (h *home) err() error {
-	if err := h.set.g.Err(); err != nil {
-		return err
-	}
-	return h.set.g.Gone(h.rank)
-}
-
-func (h *home) end() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.fast.Store(false)
-	select {
-	case <-h.ended:
-	default:
-		close(h.ended)
-	}
-}
+func (h *home) err() error { return h.set.g.Reachable(h.rank) }

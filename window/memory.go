@@ -2,16 +2,17 @@ package window
 
 import (
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/communicator"
 	"github.com/onesided/onesided/internal/datatype"
-	"github.com/onesided/onesided/internal/group"
-	"github.com/onesided/onesided/internal/segment"
+	"github.com/onesided/onesided/internal/memory"
 )
 
 // AllocMem returns n zeroed elements that the other ranks of this host can map. Given to [Create] or
-// [Window.Attach], whole or in part, they are as fast as memory from [Allocate]. It is local. The
-// memory is not collected: it lasts until [FreeMem], or until the world is closed.
+// [Window.Attach], whole or in part, they are reached by loads and stores. It is local. The
+// memory is not collected: it lasts until [FreeMem], or until the world is closed. A page goes back
+// to the system with the last slice on it, and is not handed out again.
 func AllocMem[T any](c *comm.Comm, n int) ([]T, error) {
-	g := (*group.Group)(c)
+	g := (*communicator.Comm)(c).Group()
 	call := g.Begin("window.AllocMem", -1)
 	if err := g.Usable(); err != nil {
 		return nil, call.End(0, err)
@@ -20,7 +21,7 @@ func AllocMem[T any](c *comm.Comm, n int) ([]T, error) {
 	if err != nil {
 		return nil, call.End(0, err)
 	}
-	size, err := segment.Bytes(n, typ.Size)
+	size, err := memory.Bytes(n, typ.Size)
 	if size == 0 {
 		return nil, call.End(0, err)
 	}
@@ -31,7 +32,7 @@ func AllocMem[T any](c *comm.Comm, n int) ([]T, error) {
 // FreeMem frees a slice that [AllocMem] returned. It is rma.ErrArg for any other, and for one that a
 // window still exposes.
 func FreeMem[T any](c *comm.Comm, mem []T) error {
-	g := (*group.Group)(c)
+	g := (*communicator.Comm)(c).Group()
 	call := g.Begin("window.FreeMem", -1)
 	if err := g.Usable(); err != nil || cap(mem) == 0 {
 		return call.End(0, err)

@@ -16,6 +16,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/version"
 	"github.com/onesided/onesided/rma"
@@ -49,7 +50,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stdout, "rmainfo", version.String())
 		return 0
 	}
-	s, err := settings.Read()
+	s, err := settings.Read(node.Transports())
 	if err != nil {
 		return fail(1, err.Error())
 	}

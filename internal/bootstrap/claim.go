@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -48,7 +49,7 @@ func claim(r route) {
 
 // claimedByAncestor reports whether the environment describes another process.
 func claimedByAncestor() bool {
-	c := getenv(claimVariable)
+	c := settings.Text(claimVariable)
 	return strings.HasSuffix(c, ":"+launcherDigest()) && c != ownClaim(viaPMI) && c != ownClaim(viaHub)
 }
 

@@ -31,7 +31,7 @@ func launcher() starter {
 	switch {
 	case claimedByAncestor():
 		return nil
-	case getenv(claimVariable) == ownClaim(viaPMI):
+	case settings.Text(claimVariable) == ownClaim(viaPMI):
 		return refuse(errSecondStart)
 	case isSet("RMA_RANK") || isSet("RMA_SIZE"):
 		return startByHand
@@ -42,7 +42,7 @@ func launcher() starter {
 	case isSet("OMPI_COMM_WORLD_SIZE"):
 		return startOpenMPI
 	case inSlurmStep():
-		if getenv("SLURM_STEP_NUM_TASKS") == "1" {
+		if settings.Text("SLURM_STEP_NUM_TASKS") == "1" {
 			return nil // such as the shell of srun --pty
 		}
 		return startSlurm
@@ -75,7 +75,7 @@ func staleUnderOpenMPI() bool {
 // no step, or one with a reserved number.
 func inSlurmStep() bool {
 	const firstReserved = 0xfffffff0
-	step, err := strconv.ParseUint(getenv("SLURM_STEP_ID"), 10, 32)
+	step, err := strconv.ParseUint(settings.Text("SLURM_STEP_ID"), 10, 32)
 	return err == nil && step < firstReserved && isSet("SLURM_STEP_NUM_TASKS")
 }
 
@@ -106,7 +106,7 @@ func startOpenMPI(s settings.Settings) (Job, error) {
 		return nil, err
 	case isSet("RMA_ROOT") || p.size == 1:
 		return startAtRoot(p, s)
-	case getenv("OMPI_COMM_WORLD_LOCAL_SIZE") != strconv.Itoa(p.size):
+	case settings.Text("OMPI_COMM_WORLD_LOCAL_SIZE") != strconv.Itoa(p.size):
 		return nil, fmt.Errorf("%w: Open MPI's mpirun spread %d ranks over several hosts: set %s, and pass them on with -x",
 			rma.ErrUnsupported, p.size, rootAdvice)
 	}

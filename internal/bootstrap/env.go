@@ -3,24 +3,20 @@ package bootstrap
 import (
 	"fmt"
 	"net"
-	"os"
 	"strconv"
-	"strings"
 
 	"github.com/onesided/onesided/internal/settings"
 )
 
-func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
-
-func isSet(name string) bool { return getenv(name) != "" }
+func isSet(name string) bool { return settings.Text(name) != "" }
 
 // number returns a variable that must hold an integer from low to high.
-func number(name string, low, high int) (int, error) {
-	n, err := strconv.Atoi(getenv(name))
-	if err != nil || n < low || n > high {
-		return 0, settings.Bad(name, getenv(name), fmt.Sprintf("a number from %d to %d", low, high))
+func number(name string, low, high int) (n int, err error) {
+	if !isSet(name) {
+		return 0, settings.Bad(name, "", fmt.Sprintf("a number from %d to %d", low, high))
 	}
-	return n, nil
+	err = settings.Number(&n, name, low, high)
+	return n, err
 }
 
 // readPlace returns the place that two variables give.
@@ -36,7 +32,7 @@ func readPlace(rankName, sizeName string) (p place, err error) {
 
 // hostPort returns a variable that must hold a TCP address.
 func hostPort(name string) (string, error) {
-	address := getenv(name)
+	address := settings.Text(name)
 	host, port, err := net.SplitHostPort(address)
 	if n, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil || n == 0 || host == "" {
 		return "", settings.Bad(name, address, "host:port, such as node0:7400 or [fd00::1]:7400")
@@ -48,7 +44,7 @@ func hostPort(name string) (string, error) {
 func values(names ...string) []byte {
 	var all []byte
 	for _, name := range names {
-		all = append(append(all, getenv(name)...), 0)
+		all = append(append(all, settings.Text(name)...), 0)
 	}
 	return all
 }

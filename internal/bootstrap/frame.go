@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
 
+	"github.com/onesided/onesided/internal/errcodec"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -45,36 +45,23 @@ func readFrame(r io.Reader, limit int) (frame, error) {
 	return f, err
 }
 
-// causes lists what a failure frame can carry.
-var causes = []error{rma.ErrTimeout, rma.ErrRankFailed, rma.ErrMismatch}
-
-// failureFrame returns the frame that gives members the root's error: the index of its cause in a
-// byte, the rank concerned in four, and its text.
+// failureFrame returns the frame that gives members the root's error: the rank concerned in four
+// bytes, and the encoded cause. An error of the root's own is, to the members, its failure.
 func failureFrame(err error) frame {
-	cause := slices.IndexFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
-	if cause < 0 {
-		return failureFrame(errLeft(0))
+	if !errcodec.HasCause(err) || errors.Is(err, rma.ErrClosed) {
+		err = errLeft(0)
 	}
 	rank := -1
 	if e, ok := errors.AsType[*rma.Error](err); ok {
 		rank, err = e.Rank, e.Err
 	}
-	return frame{kindFailure, append(binary.BigEndian.AppendUint32([]byte{byte(cause)}, uint32(rank)), err.Error()...)}
+	return frame{kindFailure, append(binary.BigEndian.AppendUint32(nil, uint32(rank)), errcodec.Encode(err)...)}
 }
 
 // failure returns the error in a failure frame.
 func (f frame) failure() error {
-	if f.kind != kindFailure || len(f.body) < 5 || int(f.body[0]) >= len(causes) {
+	if f.kind != kindFailure || len(f.body) < 6 {
 		return errGarbled
 	}
-	return blame(int(int32(binary.BigEndian.Uint32(f.body[1:]))), relayed{string(f.body[5:]), causes[f.body[0]]})
+	return blame(int(int32(binary.BigEndian.Uint32(f.body))), errcodec.Decode(f.body[4:]))
 }
-
-// relayed is an error that came from the root.
-type relayed struct {
-	text  string
-	cause error
-}
-
-func (e relayed) Error() string { return e.text }
-func (e relayed) Unwrap() error { return e.cause }

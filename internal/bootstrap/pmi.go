@@ -42,7 +42,7 @@ func inheritedSocket() (fd int, err error) {
 	flags, badFlags := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 	_, notSocket := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
 	if badFlags != nil || notSocket != nil || flags&unix.FD_CLOEXEC != 0 {
-		return 0, settings.Bad("PMI_FD", getenv("PMI_FD"),
+		return 0, settings.Bad("PMI_FD", settings.Text("PMI_FD"),
 			"a socket inherited from the launcher; a wrapper must leave it open, and a process that is not a rank must unset PMI_FD")
 	}
 	return fd, nil

@@ -73,3 +73,11 @@ func Add64[T any](kind Kind, dst, v *T) bool {
 	}
 	return true
 }
+
+// NewBytes returns n bytes that are aligned for any element type.
+func NewBytes(n int) []byte { return make([]byte, n, max(n+7, n)&^7) }
+
+// Overlap reports whether two slices share a byte.
+func Overlap(a, b []byte) bool {
+	return len(a) > 0 && len(b) > 0 && Address(a) < Address(b)+uint64(len(b)) && Address(b) < Address(a)+uint64(len(a))
+}

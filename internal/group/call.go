@@ -12,7 +12,7 @@ import (
 // Observed reports whether every call must pass through Begin and End, for a recorder or for the race
 // detector. That never changes.
 func (g *Group) Observed() bool {
-	return g != nil && (g.recorder != nil || debug.Race && g.Node.Opaque())
+	return g != nil && (g.recorder != nil || debug.Race && g.Node != nil && g.Node.Order.Blind())
 }
 
 // Call is a call of the public API that is under way. It has four words, the most that the compiler
@@ -44,7 +44,7 @@ func (g *Group) newWatch() *watch {
 		return nil
 	}
 	if debug.Race {
-		g.Node.ShowOrder()
+		g.Node.Order.Atomic()
 	}
 	w, _ := spareWatches.Get().(*watch)
 	*w = watch{g, observe.Now()}
@@ -76,12 +76,12 @@ func (c Call) end(bytes int, err error) error {
 	*c.watch = watch{}
 	spareWatches.Put(c.watch)
 	if debug.Race {
-		g.Node.ShowOrder()
+		g.Node.Order.Atomic()
 	}
 	if g.recorder != nil {
 		peer, link := -1, ""
 		if c.peer >= 0 && c.peer < g.Size() {
-			peer, link = g.World(c.peer), g.Link(c.peer)
+			peer, link = g.World(c.peer), g.Transport(c.peer)
 		}
 		if err != nil {
 			bytes = 0
@@ -104,3 +104,6 @@ func Named(op string, peer int, err error) error {
 	}
 	return &rma.Error{Op: op, Rank: peer, Err: err}
 }
+
+// Blame makes an error, or nil, concern a member. Call.End fills in the operation.
+func Blame(rank int, err error) error { return Named("comm", rank, err) }

@@ -3,12 +3,29 @@ package group
 import (
 	"slices"
 
-	"github.com/onesided/onesided/internal/node"
+	"github.com/onesided/onesided/internal/membership"
 	"github.com/onesided/onesided/internal/transport"
 )
 
+// Gone returns why a member is lost, or nil. The error wraps rma.ErrRankFailed.
+func (g *Group) Gone(rank int) error { return g.Node.Members.Gone(g.World(rank)) }
+
+// Reachable returns Err, or else Gone.
+func (g *Group) Reachable(rank int) error {
+	if err := g.Err(); err != nil {
+		return err
+	}
+	return g.Gone(rank)
+}
+
+// Evict gives up a member that broke a protocol.
+func (g *Group) Evict(rank int, cause error) { g.Node.Members.Evict(g.World(rank), cause) }
+
+// AwaitLoss returns the error for a member that a transport has given up.
+func (g *Group) AwaitLoss(rank int) error { return g.Node.Members.AwaitLoss(g.World(rank)) }
+
 // Failed returns the members that are known to have failed, in order.
-func (g *Group) Failed() []int { return g.among(g.Node.Losses()) }
+func (g *Group) Failed() []int { return g.among(g.Node.Members.Losses()) }
 
 func (g *Group) among(losses []int) (ranks []int) {
 	for _, world := range losses {
@@ -20,108 +37,80 @@ func (g *Group) among(losses []int) (ranks []int) {
 	return ranks
 }
 
-// failure returns the error for the first member among the node's losses, after skip of them.
-func (g *Group) failure(skip int) error {
-	for _, world := range g.Node.Losses()[skip:] {
+// Failure returns the error of the first member that failed, or nil.
+func (g *Group) Failure() error { return g.failureAfter(0) }
+
+// failureAfter returns the error for the first member among the node's losses, after skip of them.
+func (g *Group) failureAfter(skip int) error {
+	for _, world := range g.Node.Members.Losses()[skip:] {
 		if rank, ok := g.RankOf(world); ok && g.Gone(rank) != nil {
-			return blame(rank, g.Gone(rank))
+			return Blame(rank, g.Gone(rank))
 		}
 	}
 	return nil
 }
 
 // Unacked returns rma.ErrRankFailed if a member has failed that AckFailed has not acknowledged. A
-// fork shares its parent's acknowledgements.
-func (g *Group) Unacked() error { return g.failure(int(g.family.acked.Load())) }
+// window shares its communicator's acknowledgements.
+func (g *Group) Unacked() error { return g.failureAfter(int(g.family.acked.Load())) }
 
 // AckFailed acknowledges the failures that are known, and returns those members.
 func (g *Group) AckFailed() []int {
 	g.family.mu.Lock()
 	defer g.family.mu.Unlock()
-	losses := g.Node.Losses()
-	for len(losses) > 0 && g.Node.Gone(losses[len(losses)-1]) == nil {
+	losses := g.Node.Members.Losses()
+	for len(losses) > 0 && g.Node.Members.Gone(losses[len(losses)-1]) == nil {
 		losses = losses[:len(losses)-1]
 	}
 	g.family.acked.Store(int32(len(losses)))
 	return g.among(losses)
 }
 
-func (g *Group) isGone(rank int) bool { return g.Gone(rank) != nil }
-
-// flood passes news to this rank's neighbours in the group, who pass it on.
-func (g *Group) flood(h transport.Header) {
-	if g.Node.Leaving() {
+// Flood passes news to this rank's neighbours in the group, who pass it on.
+func (g *Group) Flood(h transport.Header) {
+	if g.Node.Members.Leaving() {
 		return
 	}
-	for to := range node.Neighbours(g.Me, g.Size(), g.isGone) {
+	for to := range membership.Neighbours(g.Me, g.Size(), (*voting)(g).IsGone) {
 		g.Post(to, h, nil, 0)
 	}
 }
 
 func (g *Group) lost(rank int) {
-	g.mu.Lock()
-	// The neighbours may be others now, so old news goes out again.
-	g.turn.lowerDoom(g.turn.begun.Load() + 1)
-	g.flood(transport.Header{Kind: kindDoom, Y: g.turn.doomed.Load()})
-	if g.announced {
-		g.flood(transport.Header{Kind: kindRevoke})
+	for _, s := range g.services {
+		if s != nil {
+			s.Lost(rank)
+		}
 	}
-	g.sweep()
-	for t := range topics {
-		g.voter.advance(t)
-	}
-	g.retire()
-	g.mu.Unlock()
-	if g.service != nil {
-		g.service.Lost(rank)
-	}
-}
-
-// doom says that a collective cannot end on every rank, nor can any later one.
-//
-// A rank that knows of a failure begins no collective, and one that needs a dead rank gives up the
-// one that it is in. Either floods that collective's number, which frees whoever waits for it. A
-// collective that every rank had begun, and the dead one had finished, still succeeds.
-func (g *Group) doom(number uint64) {
+	g.endPlacing(rank)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.turn.lowerDoom(number) {
-		g.flood(transport.Header{Kind: kindDoom, Y: number})
-		g.sweep()
+	if g.announced { // the neighbours may be others now
+		g.Flood(transport.Header{Kind: kindRevoke})
 	}
+	g.voter.Lost()
 }
 
-// Revoke makes Err return rma.ErrRevoked, for the group and its forks, on every rank.
-func (g *Group) Revoke() {
-	if g.Usable() == nil {
-		g.revoke()
-	}
-}
+// Revoked reports whether the group's family is revoked.
+func (g *Group) Revoked() bool { return g.family.revoked.Load() }
 
-// TellRevoked goes before a refusal, which could otherwise overtake the flood: a rank that has had
-// rma.ErrRevoked from one call must be revoked for all.
-func (g *Group) TellRevoked(rank int) {
-	if g.family.revoked.Load() {
-		g.Post(rank, transport.Header{Kind: kindRevoke}, nil, transport.Quiet)
-	}
-}
-
-// Slowed reports whether Service.Slow has come for a rank, or is about to.
+// Slowed reports whether Resource.Slow has come for a rank, or is about to.
 func (g *Group) Slowed(rank int) bool {
-	return g.family.revoking.Load() || g.Node.Losing(g.World(rank))
+	return g.closing.Load() || g.family.revoking.Load() || g.Node.Members.Losing(g.World(rank))
 }
 
-func (g *Group) revoke() {
+// TellRevoked tells a member directly, in place of an answer that it waits for.
+func (g *Group) TellRevoked(rank int) { g.PostOnce(rank, transport.Header{Kind: kindRevoke}) }
+
+// Revoke makes Err return rma.ErrRevoked, for the group's family, on every rank.
+func (g *Group) Revoke() {
 	f := g.family
 	f.mu.Lock()
 	var groups []*Group
 	if !f.revoking.Swap(true) {
 		for member := range f.groups {
-			if groups = append(groups, member); member.service != nil {
-				for rank := range member.Size() {
-					member.service.Slow(rank)
-				}
-			}
+			groups = append(groups, member)
+			member.slowAll()
 		}
 		f.revoked.Store(true)
 	}
@@ -135,27 +124,7 @@ func (g *Group) revoke() {
 func (g *Group) announce() {
 	g.mu.Lock()
 	g.announced = true
-	g.flood(transport.Header{Kind: kindRevoke})
+	g.Flood(transport.Header{Kind: kindRevoke})
 	g.mu.Unlock()
 	g.stop()
-}
-
-// stop ends every wait, after Err has become non-nil.
-func (g *Group) stop() {
-	g.mu.Lock()
-	g.sweep()
-	g.mu.Unlock()
-	if g.service != nil {
-		g.service.Stop()
-	}
-	g.Node.Wake(g.event(eventVerdict))
-}
-
-func (g *Group) isShut() bool { return g.closed.Load() == &errWorldClosed }
-
-// shut acts on the end of the node.
-func (g *Group) shut() {
-	g.closed.Store(&errWorldClosed)
-	g.stop()
-	g.Node.WakeAll()
 }

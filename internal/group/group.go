@@ -1,19 +1,29 @@
-// Package group is the inside of a communicator: its members, messages, collectives and agreements,
-// and what happens to them when a member fails. Ranks here are the group's own, unless they are
-// called world ranks.
+// Package group is a set of ranks that talk to each other: who they are, how messages reach the
+// services that run on them, what a failure or a revocation does, and how long it all lives. Ranks
+// here are the group's own, unless they are called world ranks.
 package group
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 
+	"github.com/onesided/onesided/internal/membership"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/observe"
+	"github.com/onesided/onesided/internal/progress"
 	"github.com/onesided/onesided/rma"
 )
 
-// Group is one rank's view of a communicator.
+// The peers that are no member.
+const (
+	AnySource = math.MinInt32
+	ProcNull  = math.MinInt32 + 1
+)
+
+// Group is one rank's view of the members of a communicator, a window or a mutex group.
 type Group struct {
 	Node *node.Node
 	Me   int    // this rank
@@ -21,34 +31,29 @@ type Group struct {
 
 	*roster
 	ids      []uint32 // every member's object id
-	office   *office
+	registry *Registry
 	recorder *observe.Recorder // nil if nobody observes
 	family   *family
-	service  Service
-	gate     gate
-	closed   atomic.Pointer[error]
-	leaving  atomic.Bool // Free or Close has begun
+	services [serviceCount]Service
+	resource Resource // nil in a communicator
+	early    earlyEvents
+	lifetime
 
 	mu        sync.Mutex
-	boxes     [2]mailbox // of point-to-point messages, and of collectives
-	serial    uint64     // counts the transfers
-	moving    map[uint32]*transfer
-	ticket    uint32
-	voter     voter
-	announced bool // the neighbours were told of the revocation
-
-	agreeing sync.Mutex // one Agree or Shrink at a time
-	turn     turn
+	voter     membership.Voter
+	announced bool         // the neighbours were told of the revocation
+	placing   map[int]bool // the ranks whose payload a transport is writing to a service's memory
+	placed    atomic.Int32 // the number of those
 }
 
 // A roster is the membership of a group and its duplicates.
 type roster struct {
 	members []int32
 	ranks   map[int]int // by world rank; nil if the members are the world's, in order
-	mixed   bool        // the members differ in word size
+	Mixed   bool        // the members differ in word size
 }
 
-// A family is a group and its forks. They are revoked together, and share acknowledgements.
+// A family is a communicator and its windows. They are revoked together, and share acknowledgements.
 type family struct {
 	revoking atomic.Bool // set before revoked
 	revoked  atomic.Bool
@@ -58,22 +63,34 @@ type family struct {
 	groups map[*Group]bool
 }
 
-// The events of a group. The indexes below these are a service's.
+// The first index of the events of each user of a group. A window has those below EventLocks.
 const (
-	eventBarrier = 1<<63 + iota
-	eventArrival
+	EventLocks = (iota + 1) << 60
+	EventCollectives
+	EventMessages
 	eventVerdict
-	eventTransfer // plus the transfer's serial number
 )
 
-func (g *Group) event(index uint64) node.Key { return node.Key{Object: g.ID, Index: index} }
+// Event returns the key of one of the group's events.
+func (g *Group) Event(index uint64) progress.Key { return progress.Key{Object: g.ID, Index: index} }
+
+// Wake ends the sleep of those who wait for an event of the group.
+func (g *Group) Wake(index uint64) { g.Node.Progress.Wake(g.Event(index)) }
+
+// Wait begins a wait for an event of the group, which a member, or -1, will bring about.
+func (g *Group) Wait(index uint64, what string, peer int, detail progress.Detailer) progress.Waiter {
+	if peer >= 0 {
+		peer = g.World(peer)
+	}
+	return g.Node.Progress.Wait(g.Event(index), progress.Purpose{What: what, Peer: max(peer, -1), Detail: detail})
+}
 
 func newRoster(n *node.Node, members []int32) *roster {
 	r := &roster{members: members}
-	whole := len(members) == n.Size()
+	whole := len(members) == len(n.Peers)
 	for rank, world := range members {
 		whole = whole && int(world) == rank
-		r.mixed = r.mixed || n.OtherWordSize(int(world))
+		r.Mixed = r.Mixed || n.Peers[world].OtherWordSize
 	}
 	if !whole {
 		r.ranks = make(map[int]int, len(members))
@@ -95,6 +112,9 @@ func (g *Group) Size() int {
 // World returns a member's world rank.
 func (g *Group) World(rank int) int { return int(g.members[rank]) }
 
+// Peer returns how a member is reached.
+func (g *Group) Peer(rank int) *node.Peer { return &g.Node.Peers[g.members[rank]] }
+
 // RankOf returns the rank here of a world rank, if it is a member.
 func (g *Group) RankOf(world int) (rank int, ok bool) {
 	if g.ranks == nil {
@@ -104,55 +124,15 @@ func (g *Group) RankOf(world int) (rank int, ok bool) {
 	return rank, ok
 }
 
-// Gone returns why a member is lost, or nil. The error wraps rma.ErrRankFailed.
-func (g *Group) Gone(rank int) error { return g.Node.Gone(g.World(rank)) }
-
-// Link returns the name of the transport to a member. That to this rank is the forced one, if any.
-func (g *Group) Link(rank int) string {
-	if forced := g.Node.Settings.Transport; forced != "" {
-		return forced
-	}
-	return g.Node.Link(g.World(rank))
+// Transport returns the name of the transport to a member. That to this rank is the forced one, if any.
+func (g *Group) Transport(rank int) string {
+	return cmp.Or(g.Node.Settings.Transport, g.Peer(rank).Transport)
 }
 
-var (
-	errNil         = fmt.Errorf("%w: nil communicator", rma.ErrArg)
-	errZero        = fmt.Errorf("%w: a zero communicator; get one from Main, Init, Local or Join", rma.ErrClosed)
-	errClosed      = fmt.Errorf("%w: the communicator is closed", rma.ErrClosed)
-	errFreed       = fmt.Errorf("%w: it was freed", rma.ErrClosed)
-	errWorldClosed = fmt.Errorf("%w: the world communicator is closed", rma.ErrClosed)
-)
-
-// Err returns nil if the group is usable. Otherwise it wraps rma.ErrClosed or rma.ErrRevoked, or
-// rma.ErrArg for a nil group.
-func (g *Group) Err() error {
-	if err := g.Usable(); err != nil || !g.family.revoked.Load() {
-		return err
-	}
-	return rma.ErrRevoked
-}
-
-// Usable is Err for the calls that work on a revoked group.
-func (g *Group) Usable() error {
-	if g == nil {
-		return errNil
-	}
-	if g.family == nil {
-		return errZero
-	}
-	if err := g.closed.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// checkRank returns rma.ErrRank unless rank is a member's.
-func (g *Group) checkRank(rank int) error {
+// CheckRank returns rma.ErrRank unless rank is a member's.
+func (g *Group) CheckRank(rank int) error {
 	if uint(rank) < uint(len(g.members)) {
 		return nil
 	}
-	return blame(rank, fmt.Errorf("%w: the communicator has ranks 0 to %d", rma.ErrRank, g.Size()-1))
+	return Blame(rank, fmt.Errorf("%w: the communicator has ranks 0 to %d", rma.ErrRank, g.Size()-1))
 }
-
-// blame returns an error that concerns a member. Call.End fills in the operation.
-func blame(rank int, err error) error { return &rma.Error{Op: "comm", Rank: rank, Err: err} }

@@ -2,77 +2,94 @@ package group
 
 import (
 	"bytes"
+	"context"
 	"sync"
 	"sync/atomic"
 
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/membership"
 	"github.com/onesided/onesided/internal/transport"
 )
 
-// The kinds of a group's messages. Header.A is always the sender's rank.
+// Each service has a range of Header.Kind. Header.Object and Header.A, the sender's rank, are the
+// group's; the other fields are the service's. Services hear of losses in this order.
 const (
-	kindEager   = iota + 1 // B: tag; X: signature; Y: bytes; the data follows
-	kindOffer              // the same without the data, and with the sender's ticket in X's upper half
-	kindClear              // B: the sender's ticket; X: the receiver's; Y: the bytes that it wants
-	kindData               // B: the receiver's ticket; Y: offset
-	kindRefuse             // B: the ticket of a transfer whose other end was closed
-	kindCredit             // to the office; Y: bytes
-	kindToken              // B: a barrier's step
-	kindRevoke             //
-	kindDoom               // Y: the first collective that cannot end
-	kindVote               // Code: topic; B: the sender's object id; X: the target's rank; Y: round
-	kindAsk                // the same, to a child whose vote is missing
-	kindVerdict            // the same
+	CollectiveKinds = (iota + 1) * kindsPerService
+	MessageKinds
+	ResourceKinds
 
-	// FirstServiceKind is the lowest Header.Kind that goes to the Service.
-	FirstServiceKind = 32
+	kindsPerService = 32
+	serviceCount    = 4
 )
 
-// Service is a protocol that runs on a forked group. Place, Deliver and Lost are those of a
-// node.Object. Header.Object and Header.A are the group's; the other fields are the service's.
+// The kinds of the group's own messages.
+const (
+	kindRevoke = iota + 1
+	kindAgree  // Flags: what is said; Code: topic; B: the sender's object id; X: the target's rank; Y: round
+)
+
+// Service is a protocol that runs on a group. Place and Deliver are those of a route.Object.
 type Service interface {
 	Place(from int, h transport.Header, n int) []byte
 	Deliver(from int, h transport.Header, payload []byte)
 	Lost(rank int)
-	// Slow closes every path to a rank that asks neither Err nor Gone. It comes before a revocation or
-	// a loss shows in those, so that no call succeeds after another has failed. It must not wait.
-	Slow(rank int)
-	// Stop says that Err has become non-nil. It may come more than once. Messages are still
-	// delivered after a revocation.
+	// Stop says that Err has become non-nil. It may come more than once. Messages are still delivered.
 	Stop()
 }
 
-func (g *Group) address(to int, h *transport.Header) int {
+// Attach gives a range of kinds to a service, before Open.
+func (g *Group) Attach(kinds int, s Service) {
+	if g.services[kinds/kindsPerService] = s; kinds == ResourceKinds {
+		g.resource = s.(Resource)
+	}
+}
+
+// Service returns the service that has a range of kinds, or nil.
+func (g *Group) Service(kinds int) Service { return g.services[kinds/kindsPerService%serviceCount] }
+
+// Address fills in the group's fields of a message to a member, and returns that one's world rank.
+func (g *Group) Address(to int, h *transport.Header) int {
 	h.Object, h.A = g.ids[to], uint32(g.Me)
 	return int(g.members[to])
 }
 
-// Send is node.Send to a member, which may be this rank.
+// Send sends a message to a member, which may be this rank, and waits for room.
 func (g *Group) Send(to int, h transport.Header, payload []byte, mode transport.Mode) error {
-	world := g.address(to, &h)
-	return g.Node.Send(world, h, payload, mode)
+	if world := g.Address(to, &h); !g.Node.Router.Send(world, h, payload, mode) {
+		return g.AwaitLoss(to)
+	}
+	return nil
 }
 
-// Post is node.Post to a member.
+// Post is route.Router.Post to a member.
 func (g *Group) Post(to int, h transport.Header, payload []byte, mode transport.Mode) {
-	world := g.address(to, &h)
-	g.Node.Post(world, h, payload, mode)
+	world := g.Address(to, &h)
+	g.Node.Router.Post(world, h, payload, mode)
 }
 
-// Lend is node.Lend to a member.
-func (g *Group) Lend(to int, h transport.Header, payload []byte, mode transport.Mode) {
-	world := g.address(to, &h)
-	g.Node.Lend(world, h, payload, mode)
+// PostZeroCopy is route.Router.PostZeroCopy to a member.
+func (g *Group) PostZeroCopy(to int, h transport.Header, payload []byte, mode transport.Mode) {
+	world := g.Address(to, &h)
+	g.Node.Router.PostZeroCopy(world, h, payload, mode)
 }
 
-// A gate holds back what comes for a group until this rank, too, has finished making it.
-type gate struct {
+// PostOnce is route.Router.PostOnce to a member.
+func (g *Group) PostOnce(to int, h transport.Header) {
+	world := g.Address(to, &h)
+	g.Node.Router.PostOnce(world, h)
+}
+
+// earlyEvents holds back what comes for a group until this rank, too, has finished making it.
+type earlyEvents struct {
 	open atomic.Bool
 	mu   sync.Mutex
 	held []func()
 }
 
-// hold keeps event for later, unless the gate has opened meanwhile.
-func (t *gate) hold(event func()) {
+func (t *earlyEvents) isOpen() bool { return t.open.Load() }
+
+// hold keeps event for later, unless the group has opened meanwhile.
+func (t *earlyEvents) hold(event func()) {
 	t.mu.Lock()
 	open := t.open.Load()
 	if !open {
@@ -84,7 +101,7 @@ func (t *gate) hold(event func()) {
 	}
 }
 
-func (t *gate) release() {
+func (t *earlyEvents) release() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, event := range t.held {
@@ -102,80 +119,89 @@ func (g *Group) isSender(world int, h *transport.Header) bool {
 }
 
 func (o *object) Place(world int, h transport.Header, n int) []byte {
-	switch g := (*Group)(o); {
-	case !g.gate.open.Load() || !g.isSender(world, &h):
-	case h.Kind == kindData:
-		return g.place(&h, n)
-	case h.Kind >= FirstServiceKind && g.service != nil:
-		return g.service.Place(int(h.A), h, n)
+	g := (*Group)(o)
+	if !g.early.isOpen() || !g.isSender(world, &h) || g.Service(int(h.Kind)) == nil {
+		return nil
 	}
-	return nil
+	g.mu.Lock()
+	rounds, _ := g.voter.Result(membership.TopicFinalize)
+	if rounds == 0 { // else the group may be unregistered before the payload is whole
+		if g.placing == nil {
+			g.placing = map[int]bool{}
+		}
+		g.placing[int(h.A)] = true
+		g.placed.Add(1)
+	}
+	g.mu.Unlock()
+	if rounds != 0 {
+		return nil
+	}
+	return g.Service(int(h.Kind)).Place(int(h.A), h, n)
+}
+
+func (g *Group) endPlacing(from int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.placing[from] {
+		delete(g.placing, from)
+		g.placed.Add(-1)
+		g.retire()
+		g.Wake(eventVerdict)
+	}
+}
+
+// AwaitPlaced waits until no transport writes to the memory of a group that is finalized.
+func (g *Group) AwaitPlaced() {
+	w := g.Wait(eventVerdict, "the last message to a window", -1, nil)
+	defer w.End()
+	for g.placed.Load() != 0 && !g.IsShut() {
+		_ = w.Pause(context.Background())
+	}
 }
 
 func (o *object) Deliver(world int, h transport.Header, payload []byte) {
-	if g := (*Group)(o); g.gate.open.Load() {
-		g.deliver(world, &h, payload)
-	} else {
+	g := (*Group)(o)
+	if !g.early.isOpen() {
 		g.deliverLater(world, h, payload)
+	} else if g.deliver(world, &h, payload); g.placed.Load() != 0 {
+		g.endPlacing(int(h.A))
 	}
 }
 
 func (g *Group) deliverLater(world int, h transport.Header, payload []byte) {
-	kept := aligned(len(payload))
+	kept := datatype.NewBytes(len(payload))
 	copy(kept, payload)
-	g.gate.hold(func() { g.deliver(world, &h, kept) })
+	g.early.hold(func() { g.deliver(world, &h, kept) })
 }
 
-// aligned returns n bytes that can hold any element type.
-func aligned(n int) []byte { return make([]byte, n, max(n+7, n)&^7) }
-
 func (g *Group) deliver(world int, h *transport.Header, payload []byte) {
-	if !g.isSender(world, h) {
-		return
-	}
-	switch h.Kind {
-	case kindToken:
-		g.onToken(h)
-	case kindEager, kindOffer:
-		g.onMessage(h, payload)
-	case kindClear:
-		g.onClear(h)
-	case kindData:
-		g.onData(h, payload)
-	case kindRefuse:
-		g.onRefuse(h)
-	case kindRevoke:
-		g.revoke()
-	case kindDoom:
-		g.doom(h.Y)
-	case kindVote, kindAsk, kindVerdict:
+	switch s := g.Service(int(h.Kind)); {
+	case !g.isSender(world, h):
+	case s != nil:
+		s.Deliver(int(h.A), *h, payload)
+	case h.Kind == kindRevoke:
+		g.Revoke()
+	case h.Kind == kindAgree:
 		g.onAgreement(h, bytes.Clone(payload))
-	default:
-		if h.Kind >= FirstServiceKind && g.service != nil {
-			g.service.Deliver(int(h.A), *h, payload)
-		}
 	}
 }
 
 func (o *object) Losing(world int) {
 	g := (*Group)(o)
-	g.gate.hold(func() {
-		if rank, ok := g.RankOf(world); ok && g.service != nil {
-			g.service.Slow(rank)
+	g.early.hold(func() {
+		if rank, ok := g.RankOf(world); ok && g.resource != nil {
+			g.resource.Slow(rank)
 		}
 	})
 }
 
 func (o *object) Lost(world int) {
 	g := (*Group)(o)
-	g.gate.hold(func() {
+	g.early.hold(func() {
 		if rank, ok := g.RankOf(world); ok {
 			g.lost(rank)
 		}
 	})
 }
 
-func (o *object) Shut() {
-	g := (*Group)(o)
-	g.gate.hold(g.shut)
-}
+func (o *object) Shut() { o.early.hold((*Group)(o).shut) }

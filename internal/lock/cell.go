@@ -26,25 +26,29 @@ func Size(ranks int, readers bool) int {
 
 func quads(ranks int) int { return (ranks + 3) / 4 }
 
-// Waker carries news to the waiters of one cell. Wake must not wait.
+// Waker carries news to the waiters of cells. Wake must not wait.
 type Waker interface {
-	// Wake makes rank take a Step; if proxied, the home takes it.
-	Wake(rank int, proxied bool)
+	// Wake makes rank take a Step on a cell; if proxied, the home takes it.
+	Wake(cell ID, rank int, proxied bool)
 }
+
+// ID names a cell by its home rank, and its index there.
+type ID struct{ Home, Index uint32 }
 
 // Cell is one rank's handle on a lock. All zeros in memory is a free lock.
 type Cell struct {
 	words  *[2]atomic.Uint64 // the word and the token, at the start of the memory; nil if not mapped
 	wire   *wire             // if not nil, the words change only through the network card
 	waker  Waker
+	id     ID
 	ranks  int32
 	counts int32 // of readers: one per rank, or none
 }
 
 // At returns the cell at the start of mem, which is aligned to 8 bytes.
-func At(mem []byte, ranks int, readers bool, waker Waker) Cell {
+func At(mem []byte, ranks int, readers bool, waker Waker, id ID) Cell {
 	_ = mem[Size(ranks, readers)-1]
-	c := Cell{words: (*[2]atomic.Uint64)(unsafe.Pointer(&mem[0])), ranks: int32(ranks), waker: waker}
+	c := Cell{words: (*[2]atomic.Uint64)(unsafe.Pointer(&mem[0])), ranks: int32(ranks), waker: waker, id: id}
 	if readers {
 		c.counts = c.ranks
 	}

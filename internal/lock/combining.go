@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 )
 
-// A CombiningLock lets a home take steps for other ranks, one at a time. A step may wake another waiter that
-// the home stands in for, so wakes are queued, and taken by whoever leaves the desk.
+// A CombiningLock lets a home take steps for other ranks, one at a time. A step may wake another waiter
+// that the home acts for, so such steps are queued, and taken by whoever unlocks.
 type CombiningLock[K any] struct {
-	// Step takes the next step of a waiter, if it still is one. It runs at the desk.
+	// Step takes the next step of a waiter, if it still is one. It runs under the lock.
 	Step func(waiter K)
 
 	mu      sync.Mutex
@@ -18,10 +18,10 @@ type CombiningLock[K any] struct {
 	queue, spare []K
 }
 
-// Lock takes the desk.
+// Lock takes the lock.
 func (d *CombiningLock[K]) Lock() { d.mu.Lock() }
 
-// Unlock takes the queued steps, and leaves the desk.
+// Unlock takes the queued steps, and releases the lock.
 func (d *CombiningLock[K]) Unlock() {
 	for {
 		for d.pending.Load() {
@@ -40,7 +40,7 @@ func (d *CombiningLock[K]) Unlock() {
 	}
 }
 
-// Schedule has Step run for a waiter, now or when the desk is left. It may be called at the desk.
+// Schedule has Step run for a waiter, now or at the next Unlock. The caller may hold the lock.
 func (d *CombiningLock[K]) Schedule(waiter K) {
 	d.queueMu.Lock()
 	d.queue = append(d.queue, waiter)

@@ -6,6 +6,9 @@
 // anywhere: its home then takes [Cell.Evict] in its name. A rank that cannot reach the memory has
 // its home take every step for it.
 //
+// A [Table] is the cells of one window. Each rank takes its steps through a [Client], and the home
+// takes those of others through its [Server].
+//
 // Ordering: every access to a cell is a sequentially consistent atomic, or a completed verbs
 // operation. The protocol needs that, as three of its races are settled by each side writing one
 // location and then reading the other's: an offer against a withdrawal, an offer against a waiter

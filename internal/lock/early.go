@@ -1,11 +1,11 @@
 package lock
 
-// Where ranks far outnumber cores, a waiter that yields takes a context switch from every turn. So one
-// far down the ring sleeps, and is woken in time to have a core when its turn comes. This only saves
-// time: the offer itself wakes it too.
+// Where ranks far outnumber cores, a waiter that yields adds a context switch to every hand-over. So
+// one far down the ring sleeps, and is woken in time to have a core when it gets the offer. This only
+// saves time: the offer itself wakes it too.
 
-// earlyTurns is how many turns before its own such a waiter is woken.
-const earlyTurns = 3
+// earlyPlaces is how many hand-overs before its own such a waiter is woken.
+const earlyPlaces = 3
 
 // Far reports whether more than n waiters come before rank, at a cell in mapped memory.
 func (c *Cell) Far(rank, n int) bool {
@@ -18,10 +18,10 @@ func (c *Cell) Far(rank, n int) bool {
 	return n < 0
 }
 
-// WakeEarly wakes the Early waiters whose turn is near, at a cell in mapped memory.
+// WakeEarly wakes the Early waiters that are nearly next, at a cell in mapped memory.
 func (c *Cell) WakeEarly() {
 	rank := word(c.words[0].Load()).owner()
-	for range earlyTurns {
+	for range earlyPlaces {
 		next, f, found := c.scan(rank)
 		if !found {
 			return

@@ -1,14 +1,14 @@
 package lock
 
-// A Hold names one hold of a cell in mapped memory, by its turn. Whatever ends the hold begins a new
-// turn, so of all goroutines that present a Hold just one succeeds, and they need no lock of their own.
+// A Hold names one hold of a cell in mapped memory, by its version. Whatever ends the hold begins a
+// new version, so of all goroutines that present a Hold just one succeeds, and they need no lock of their own.
 //
 // It is never 0. Its lowest bit is set, and the other seven of that byte are the caller's.
 type Hold uint32
 
 func (w word) hold() Hold { return Hold(w&versionMask/oneVersion)<<8 | 1 }
 
-// word returns the cell's word during the hold, without knocks.
+// word returns the cell's word during the hold, with no waiter counted.
 func (h Hold) word(rank int) word { return word(h>>8)*oneVersion | held | word(rank) }
 
 // FastAcquire takes a cell in mapped memory, if that needs one compare-and-swap and passes no waiter, not
@@ -28,7 +28,7 @@ func (c *Cell) FastAcquire(rank int) Hold {
 
 // HeldBy reports whether rank holds a cell in mapped memory.
 func (c *Cell) HeldBy(rank int) bool {
-	return word(c.words[0].Load())&(stateMask|ownerMask) == held|word(rank)
+	return word(c.words[0].Load()).isHeldBy(rank)
 }
 
 // Owned reports whether a cell in mapped memory is held by rank, or offered to it.
@@ -42,7 +42,7 @@ func (c *Cell) Lasts(rank int, h Hold) bool {
 	return word(c.words[0].Load())&^waiterMask == h.word(rank)
 }
 
-// DropHold frees the cell, if the hold lasts and nobody has contended.
+// DropHold frees the cell, if the hold lasts and nobody waits.
 func (c *Cell) DropHold(rank int, h Hold) bool {
 	w := word(c.words[0].Load())
 	return w == h.word(rank) && c.words[0].CompareAndSwap(uint64(w), uint64(w.next(free, rank)))

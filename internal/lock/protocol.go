@@ -21,7 +21,7 @@ const (
 	OwnerDied
 )
 
-// keep gives a seized cell up again if readers were there first.
+// keep gives up a cell that was just taken, if readers were there first.
 func (c *Cell) keep(rank int) bool {
 	if c.hasReaders() {
 		c.Release(rank)
@@ -30,10 +30,10 @@ func (c *Cell) keep(rank int) bool {
 	return true
 }
 
-// Drop frees a cell in mapped memory that the caller holds, if nobody has contended.
-func (c *Cell) Drop() bool {
+// Drop frees a cell in mapped memory that rank holds, if nobody waits.
+func (c *Cell) Drop(rank int) bool {
 	w := word(c.words[0].Load())
-	return !w.contended() && c.words[0].CompareAndSwap(uint64(w), uint64(w&(versionMask|ownerMask)))
+	return w&(waiterMask|stateMask|ownerMask) == held|word(rank) && c.words[0].CompareAndSwap(uint64(w), uint64(w&(versionMask|ownerMask)))
 }
 
 // Try takes the cell if nobody holds it or waits for it. It leaves no trace otherwise.
@@ -102,7 +102,7 @@ func (c *Cell) countWaiter() {
 // Sleep asks for a Wake from now on. A Step must follow.
 func (c *Cell) Sleep(rank int) { c.set(rank, Asleep) }
 
-// Step takes the cell if it is the waiter's turn. Unless the result is Busy, it waits no more.
+// Step takes the cell if it is offered to the waiter. Unless the result is Busy, it waits no more.
 func (c *Cell) Step(rank int, mode Mode) Result {
 	for {
 		w := c.load()
@@ -124,6 +124,8 @@ func (c *Cell) Step(rank int, mode Mode) Result {
 				c.clear(rank, waiting)
 				return Granted
 			}
+		case w.state() == free && c.flags(rank)&wanting == 0: // it was evicted, or the memory released
+			return Busy
 		case w.state() == free, w.state() == offered && w.owner() == rank:
 			if c.pass(w) {
 				c.help()
@@ -140,20 +142,21 @@ func (c *Cell) Cancel(rank int) {
 	c.help()
 }
 
-// Release hands the cell from its holder to the next waiter in the ring.
+// Release hands the cell from its holder to the next waiter in the ring. It does nothing if Withdraw
+// came first.
 func (c *Cell) Release(rank int) {
 	if c.wire != nil {
 		if w := word(c.wire.seen.Load()); !w.contended() && c.swap(w.heldBy(rank), w&versionMask|word(rank)) {
 			return
 		}
 	}
-	for !c.pass(c.load()) {
+	for w := c.load(); w.isHeldBy(rank) && !c.pass(w); w = c.load() {
 	}
 	c.help()
 }
 
 // pass moves the cell on from the state w, unless that has changed: to a waiter, or to nobody.
-// The knocks start again from one or none, so their count can wrap only within a single turn.
+// The waiter count starts again from one or none, so it can wrap only within a single version.
 func (c *Cell) pass(w word) bool {
 	quiet := w &^ waiterMask
 	switch rank, f, found := c.scan(w.owner()); {
@@ -185,6 +188,6 @@ func (c *Cell) help() {
 
 func (c *Cell) wake(rank int, f Flags) {
 	if f&(Asleep|Proxied) != 0 {
-		c.waker.Wake(rank, f&Proxied != 0)
+		c.waker.Wake(c.id, rank, f&Proxied != 0)
 	}
 }

@@ -26,7 +26,7 @@ func (c *Cell) Reads(rank int) bool { return c.counts > 0 && c.readers(rank).Loa
 // it reports true.
 func (c *Cell) Bypass(rank int) bool {
 	c.readers(rank).Add(1)
-	// A new turn makes the writer count the readers again.
+	// A new version makes the writer count the readers again.
 	if w := c.load(); w.state() == offered && c.swap(w, w.next(w&(stateMask|shared), w.owner())) {
 		c.Cancel(rank)
 		return true

@@ -12,26 +12,39 @@ func (c *Cell) Dirty() bool { return c.load()&dirty != 0 }
 // rank wanted, and finishes any hand-over that the rank had begun. A cell that the rank held
 // becomes an orphan if repairable, and is passed on if not.
 func (c *Cell) Evict(dead int, repairable bool) {
-	if c.flags(dead) != 0 {
-		c.clear(dead, wanting|waiting)
-		c.countWaiter() // its own countWaiter may have wrapped the count
-	}
 	if c.Reads(dead) {
 		c.readers(dead).Store(0)
 	}
-	for w := c.load(); w.state() == held && w.owner() == dead; w = c.load() {
+	c.remove(dead, repairable)
+}
+
+// Withdraw is Evict of a mutex for a live rank that will use it no more. It leaves the rank's readers.
+func (c *Cell) Withdraw(rank int) {
+	c.set(rank, left)
+	c.remove(rank, true)
+}
+
+// Left reports whether a rank has taken Withdraw.
+func (c *Cell) Left(rank int) bool { return c.flags(rank)&left != 0 }
+
+func (c *Cell) remove(rank int, repairable bool) {
+	if c.flags(rank)&^left != 0 {
+		c.clear(rank, wanting|waiting)
+		c.countWaiter() // its own addition may have wrapped the count
+	}
+	for w := c.load(); w.isHeldBy(rank); w = c.load() {
 		if repairable {
-			c.swap(w, w.next(orphaned|dirty, dead))
+			c.swap(w, w.next(orphaned|dirty, rank))
 		} else {
 			c.pass(w)
 		}
 	}
 	c.help()
-	c.alarm()
+	c.wakeAll()
 }
 
-// alarm wakes every waiter of an orphan.
-func (c *Cell) alarm() {
+// wakeAll wakes every waiter of an orphan.
+func (c *Cell) wakeAll() {
 	if !c.Dirty() {
 		return
 	}
@@ -43,7 +56,7 @@ func (c *Cell) alarm() {
 // Adopt takes the cell for repair, if it is dead's orphan. It stays dirty until Release.
 func (c *Cell) Adopt(rank, dead int) bool {
 	for {
-		// A writer may die between seizing a cell and seeing that readers were there first.
+		// A writer may die between taking a cell and seeing that readers were there first.
 		w := c.load()
 		if w.state() != orphaned || w.owner() != dead || c.hasReaders() {
 			return false
@@ -58,5 +71,5 @@ func (c *Cell) Adopt(rank, dead int) bool {
 func (c *Cell) Abandon(dead int) {
 	for w := c.load(); !c.swap(w, w.next(orphaned|dirty, dead)); w = c.load() {
 	}
-	c.alarm()
+	c.wakeAll()
 }

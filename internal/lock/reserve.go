@@ -20,7 +20,7 @@ func (c *Cell) Awaited(holder int) bool {
 // Park releases the cell as an offer to its holder, which lasts as long as its reservation. Should
 // the rank die now, it was no holder.
 func (c *Cell) Park(rank int) {
-	for w := c.load(); !c.swap(w, w.next(offered, rank)); w = c.load() {
+	for w := c.load(); w.isHeldBy(rank) && !c.swap(w, w.next(offered, rank)); w = c.load() {
 	}
 	c.parked(c.flags(rank))
 }

@@ -17,12 +17,12 @@ const (
 	shared word = 1 << 20 // the offer is to a reader, so any reader may enter
 	dirty  word = 1 << 21 // orphaned, or held for repair
 
-	// The turn counts every change but a lock and a Drop, so that a decision which was made on an old
+	// The version counts every change but a lock and a Drop, so that a decision which was made on an old
 	// look at the bytes fails its compare-and-swap.
 	oneVersion  word = 1 << 22
 	versionMask word = 1<<46 - oneVersion
 
-	// A waiter knocks after it has set its byte. The count is cleared only by a rank that has found
+	// A waiter counts itself after it has set its byte. The count is cleared only by a rank that has found
 	// no waiter since it read the word. It is the top field, so that an addition can wrap it.
 	oneWaiter  word = 1 << 46
 	waiterMask word = ^(oneWaiter - 1)
@@ -31,6 +31,8 @@ const (
 func (w word) owner() int      { return int(w & ownerMask) }
 func (w word) state() word     { return w & stateMask }
 func (w word) contended() bool { return w&waiterMask != 0 }
+
+func (w word) isHeldBy(rank int) bool { return w&(stateMask|ownerMask) == held|word(rank) }
 
 // idle reports whether the cell is free, and nobody waits.
 func (w word) idle() bool { return w&(stateMask|waiterMask) == 0 }
@@ -43,7 +45,7 @@ func (w word) admitsReaders() bool { return w.state() == free || w&shared != 0 }
 // heldBy returns the word after rank has taken a cell that was idle or offered to it.
 func (w word) heldBy(rank int) word { return w&(versionMask|waiterMask) | held | word(rank) }
 
-// next returns the word of the next turn.
+// next returns the word of the next version.
 func (w word) next(state word, rank int) word {
 	return w&waiterMask | (w+oneVersion)&versionMask | state | word(rank)
 }
@@ -72,8 +74,10 @@ const (
 	Asleep
 	// Proxied asks for the same, at the home.
 	Proxied
-	// Early asks for one Wake a few turns before the rank's own.
+	// Early asks for one Wake a few hand-overs before the rank's own.
 	Early
+	// left says that the rank has withdrawn for good, and is not dead.
+	left
 
 	wanting = wantWrite | wantRead | reserved
 	waiting = wantWrite | wantRead | Asleep | Proxied | Early

@@ -7,77 +7,99 @@ import (
 	"slices"
 
 	"github.com/onesided/onesided/ib"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/tcp"
 	"github.com/onesided/onesided/rma"
 )
 
-// The fields of the record that ranks publish if some pair of them cannot share memory. The cards
-// come in the order of preference.
-const (
-	offerIB = iota
-	offerTCP
-	offerWarning // not empty if verbs should have worked
-	offerFields
-)
+// providers lists the network transports, the best first. A new one needs only its line here.
+var providers = []transport.Provider{
+	ib.Provider(tcp.Open),
+	tcp.Provider,
+}
 
-// openNetwork is collective. It gives a link to every peer that has none, and returns the cards to
-// start each of n.network with.
-func (n *Node) openNetwork(wires transport.Config) ([][][]byte, error) {
-	var (
-		links          [offerWarning]*link
-		status, warned error
-	)
-	mine, forced := make(record, offerFields), n.Settings.Transport
-	if forced == IB || forced == "" && ib.Built {
-		switch t, err := ib.Open(wires, tcp.Open); {
-		case err == nil:
-			links[offerIB], mine[offerIB] = &link{t, IB}, t.Address()
-		case forced == IB:
-			status = fmt.Errorf("RMA_TRANSPORT=ib: %w", err)
-		case errors.Is(err, rma.ErrArg):
-			status = err
-		case !errors.Is(err, ib.ErrNoDevice):
-			warned, mine[offerWarning] = err, []byte{1}
-		}
+// Transports returns the names of all transports.
+func Transports() []string {
+	names := []string{SharedName}
+	for _, p := range slices.Backward(providers) {
+		names = append(names, p.Name)
 	}
-	if forced != IB && status == nil {
-		var t transport.Transport
-		if t, status = tcp.Open(wires); status == nil {
-			links[offerTCP], mine[offerTCP] = &link{t, TCP}, t.Address()
+	return names
+}
+
+// A network is an open transport other than shared memory.
+type network struct {
+	transport.Transport
+	name      string
+	addresses [][]byte // by rank, of the peers that it reaches
+}
+
+// openNetwork is collective. It gives every peer that has no transport the best that both ranks have.
+//
+// A rank publishes its address for each provider, and then a field that is not empty if it has a
+// warning. Only the first rank with a warning prints it.
+func (n *Node) openNetwork(wires transport.Config) error {
+	var status, warning error
+	opened, mine, forced := make([]transport.Transport, len(providers)), make(record, len(providers)+1), n.Settings.Transport
+	for i, p := range providers {
+		if status != nil || forced != "" && forced != p.Name {
+			continue
+		}
+		switch t, err := p.Open(wires); {
+		case err == nil:
+			opened[i], mine[i] = t, t.Address()
+		case forced != "":
+			status = fmt.Errorf("RMA_TRANSPORT=%s: %w", p.Name, err)
+		case errors.Is(err, rma.ErrArg) || i == len(providers)-1:
+			status = err
+		case !errors.Is(err, transport.ErrAbsent):
+			warning = fmt.Errorf("cannot use transport %s, and falls back to %s: %w", p.Name, providers[i+1].Name, err)
+			mine[len(providers)] = []byte{1}
 		}
 	}
 	all, err := n.exchange(mine, status)
-	if slices.IndexFunc(all, func(r record) bool { return len(r[offerWarning]) > 0 }) == n.Rank {
-		fmt.Fprintf(os.Stderr, "onesided: rank %d cannot use verbs, and falls back to TCP: %v\n", n.Rank, warned)
+	if slices.IndexFunc(all, func(r record) bool { return len(r[len(providers)]) > 0 }) == n.Rank {
+		fmt.Fprintf(os.Stderr, "onesided: rank %d %v\n", n.Rank, warning)
 	}
-	var cards [][][]byte
-	for field, l := range links {
-		if l == nil {
+	for i, t := range opened {
+		if t == nil {
 			continue
 		}
-		theirs := n.assign(l, all, field)
-		if theirs == nil {
-			l.Close(false)
+		addresses := n.assign(t, providers[i].Name, func(rank int) []byte {
+			if all == nil {
+				return nil
+			}
+			return all[rank][i]
+		})
+		if addresses == nil {
+			t.Close(false)
 			continue
 		}
-		n.network, cards = append(n.network, *l), append(cards, theirs)
-		if rdma, ok := l.Transport.(transport.RDMA); ok {
-			n.RDMA = rdma
-		}
+		n.network, n.Progress.Network = append(n.network, network{t, providers[i].Name, addresses}), append(n.Progress.Network, t)
 	}
-	return cards, err
+	return err
 }
 
-// assign gives l to the peers that offer it and have no link yet. It returns their cards, or nil.
-func (n *Node) assign(l *link, offers []record, field int) (cards [][]byte) {
-	for rank, offer := range offers {
-		if p := &n.peers[rank]; p.link == nil && len(offer[field]) > 0 {
-			if cards == nil {
-				cards = make([][]byte, n.Size())
-			}
-			p.link, cards[rank] = l, offer[field]
+// assign gives t to the peers that have an address for it, and no transport yet. It returns those
+// addresses, or nil if there are none.
+func (n *Node) assign(t transport.Transport, name string, address func(rank int) []byte) (addresses [][]byte) {
+	_, shared := t.(transport.Shared)
+	device, rdma := t.(transport.RDMA)
+	for rank := range n.Peers {
+		if n.Progress.Peers[rank] != nil || len(address(rank)) == 0 {
+			continue
+		}
+		if addresses == nil {
+			addresses = make([][]byte, len(n.Peers))
+		}
+		p := &n.Peers[rank]
+		n.Progress.Peers[rank], addresses[rank] = t, address(rank)
+		p.Transport, p.MaxPayload, p.Shared, p.RDMA = name, t.MaxPayload(), shared, rdma
+		p.Direct = rank == n.Rank || shared && sys.Atomics64 && p.Arch == n.Peers[n.Rank].Arch
+		if rdma {
+			n.RDMA = device
 		}
 	}
-	return cards
+	return addresses
 }

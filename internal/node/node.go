@@ -1,190 +1,129 @@
-// Package node is one rank's place in the world: its transports, the routing of active messages to
-// objects, waiting, and what it knows of failures. Ranks here are ranks of the world.
+// Package node starts and ends one rank: it chooses a transport for each peer, and puts together the
+// layers below the communicators. Ranks here are ranks of the world.
 package node
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/bootstrap"
-	"github.com/onesided/onesided/internal/heap"
-	"github.com/onesided/onesided/internal/observe"
+	"github.com/onesided/onesided/internal/membership"
+	"github.com/onesided/onesided/internal/memory"
+	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/route"
 	"github.com/onesided/onesided/internal/settings"
-	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
-	"github.com/onesided/onesided/internal/transport/shm"
 )
 
-// The names of the transports.
-const (
-	Shm = "shm"
-	TCP = "tcp"
-	IB  = "ib"
-)
+// SharedName is the name of the transport between ranks of one host.
+const SharedName = "shm"
 
 // Node is one rank.
 type Node struct {
 	Rank     int
+	Peers    []Peer
 	Settings settings.Settings
-	// Mapper is the transport to this rank itself, and to the peers whose Link is Shm.
-	Mapper transport.Mapper
-	// Heap holds the memory of AllocMem.
-	Heap *heap.Heap
-	// RDMA is the transport to the peers whose Link is IB; nil if there is none.
-	RDMA transport.RDMA
-	// Disguised says that this rank claims the byte order that it has not, and so swaps all that it
-	// sends and serves. It is a test hook.
-	Disguised bool
 	// Packed says that all ranks are on one machine, and outnumber their cores. They agree on it.
 	Packed bool
 
-	job      bootstrap.Job
-	exit     func(code int)
-	recorder *observe.Recorder // nil if nobody observes
-	shm      *shm.Transport
-	network  []link // the transports beside shm
-	peers    []peer
-	objects  objects
-	waits
+	Progress progress.Engine
+	Router   route.Router
+	Members  membership.View
+	Order    debug.Order
+	Heap     *memory.Heap
+	Shared   transport.Shared
+	RDMA     transport.RDMA // nil unless it reaches some peer
 
-	starting                  sync.Mutex // held while the transports start
-	started, closing, closed  atomic.Bool
-	spawn                     sync.Mutex // orders workers.Add before Close's wait
-	workers                   sync.WaitGroup
-	order                     atomic.Uint32 // see happensBefore
-	losses                    atomic.Pointer[[]int]
-	witness, aborting, ending sync.Once
-	calls                     calls
+	job     bootstrap.Job
+	network []network
+	ending  sync.Once
 }
 
-type link struct {
-	transport.Transport
-	name string
+// Peer is what this rank can do with another, or with itself. It is settled at start-up.
+type Peer struct {
+	Arch          arch.Descriptor
+	Transport     string // the name of what reaches it, for reports only
+	MaxPayload    int
+	Shared        bool // Node.Shared reaches it, so its memory can be mapped
+	Direct        bool // that memory can be loaded, stored and updated as this rank's own
+	RDMA          bool // Node.RDMA reaches it
+	Swapped       bool // its data is in the other byte order
+	OtherWordSize bool // its int and pointers differ in size from this rank's
 }
 
-type peer struct {
-	link    *link
-	arch    arch.Descriptor
-	near    bool // the link is Shm
-	swapped bool
-	cut     atomic.Bool  // set at once, while gone takes a while
-	losing  atomic.Bool  // set before gone
-	briefed atomic.Int32 // how many of the losses Brief has sent it
-	gone    atomic.Pointer[error]
-	outbox  outbox
+// Inject is the short way for a Quiet message. It reports false, having sent nothing, unless the
+// message goes over shared memory, and at once.
+func (n *Node) Inject(to int, h transport.Header, payload []byte) bool {
+	n.Order.Message()
+	return n.Peers[to].Shared && n.Shared.Inject(to, h, payload)
 }
 
-// Size returns the number of ranks in the world.
-func (n *Node) Size() int { return len(n.peers) }
-
-// Arch returns a rank's architecture word.
-func (n *Node) Arch(rank int) arch.Descriptor { return n.peers[rank].arch }
-
-// Link returns the name of the transport that reaches a rank.
-func (n *Node) Link(rank int) string { return n.peers[rank].link.name }
-
-// MaxPayload returns the largest payload of a message to a rank.
-func (n *Node) MaxPayload(rank int) int { return n.peers[rank].link.MaxPayload() }
-
-// Swapped reports whether a rank's data is in the other byte order.
-func (n *Node) Swapped(rank int) bool { return n.peers[rank].swapped }
-
-// OtherWordSize reports whether a rank's int and pointers differ in size from this one's.
-func (n *Node) OtherWordSize(rank int) bool { return (n.Arch(rank)^n.Arch(n.Rank))&arch.Long64 != 0 }
-
-// Direct reports whether this rank may load, store and update another's memory as its own.
-func (n *Node) Direct(rank int) bool {
-	return rank == n.Rank || sys.Atomics64 && n.Link(rank) == Shm && n.Arch(rank) == n.Arch(n.Rank)
-}
-
-// Closed reports whether Close has begun.
-func (n *Node) Closed() bool { return n.closed.Load() }
-
-// Go runs f in a goroutine that Close waits for. After Close it does nothing, and reports false.
-func (n *Node) Go(f func()) bool {
-	if !n.addWorker() {
-		return false
+// Peek is the short way for a message that the caller is about to wait for. It returns the next
+// message over shared memory, if that comes soon, and from a rank in this one's byte order. Then the
+// caller must call Shared.Consume, and is bound until then by the rules of a route.Object's methods.
+func (n *Node) Peek(from int) (*transport.Header, []byte) {
+	if p := &n.Peers[from]; !p.Shared || p.Swapped {
+		return nil, nil
 	}
-	go func() {
-		defer n.workers.Done()
-		f()
-	}()
-	return true
+	return n.Progress.Peek(from)
 }
 
-func (n *Node) addWorker() bool {
-	n.spawn.Lock()
-	defer n.spawn.Unlock()
-	if n.closed.Load() {
-		return false
+// dead reports whether a rank can change none of the memory that this rank maps. A route.Object's
+// methods may wait for it to become true.
+func (n *Node) dead(rank int) bool {
+	if uint(rank) >= uint(len(n.Peers)) {
+		return true
 	}
-	n.workers.Add(1)
-	return true
+	n.Members.Watch(rank)
+	return n.Members.Gone(rank) != nil || n.Shared.Exited(rank)
 }
 
-// happensBefore shows the race detector that what a rank did before a send precedes the requests
-// that the send caused. It cannot see that through a socket.
-func (n *Node) happensBefore() {
-	if debug.Race {
-		n.order.Add(1)
-	}
+// Abort ends the job with a status. It returns only if the ranks are goroutines, with this one closed.
+func (n *Node) Abort(code int) {
+	n.job.Abort(code)
+	n.Members.Abort(code)
+	_ = n.Close(false)
 }
 
-// Opaque reports whether the race detector is on, and blind to the atomics that ranks share: it
-// ignores those outside Go's heap, where only ranks that are goroutines have them.
-func (n *Node) Opaque() bool { return debug.Race && n != nil && !n.goroutines }
-
-// ShowOrder stands in for such atomics. The detector orders all that precedes one call before all
-// that follows a later one.
-func (n *Node) ShowOrder() {
-	if n.Opaque() {
-		n.happensBefore()
-	}
+// Shutter is a route.Object that must hear of the node's end.
+type Shutter interface {
+	// Shut says that the transports are closed, so that nothing more will arrive.
+	Shut()
 }
-
-// Leave says that peers may go from now on, and that this is no news to pass on.
-func (n *Node) Leave() { n.closing.Store(true) }
-
-// Leaving reports whether Leave was called.
-func (n *Node) Leaving() bool { return n.closing.Load() }
 
 // Close ends the rank: every wait returns, and every resource is freed. If orderly, what was posted
 // is sent first, and the peers and the launcher are told that all is well.
 func (n *Node) Close(orderly bool) (err error) {
-	n.Leave()
+	n.Members.Leave()
 	if orderly {
-		n.flushOutboxes()
+		n.Router.Flush()
 	}
-	n.ending.Do(func() { err = n.close(orderly) })
+	n.ending.Do(func() {
+		n.Progress.Close()
+		for _, t := range n.network {
+			t.Close(orderly)
+		}
+		if n.Shared != nil {
+			n.Shared.Close(orderly)
+		}
+		for _, o := range n.Router.Objects() {
+			if s, ok := o.(Shutter); ok {
+				s.Shut()
+			}
+		}
+		n.Progress.Join()
+		err = n.job.Close(orderly)
+	})
 	return err
-}
-
-func (n *Node) close(orderly bool) error {
-	n.spawn.Lock()
-	n.closed.Store(true)
-	n.spawn.Unlock()
-	n.WakeAll()
-	for _, l := range n.network {
-		l.Close(orderly)
-	}
-	if n.shm != nil {
-		n.shm.Close(orderly)
-	}
-	for _, o := range n.objects.all() {
-		o.Shut()
-	}
-	n.workers.Wait()
-	return n.job.Close(orderly)
 }
 
 // Counters returns the counts that the transports keep, named after them.
 func (n *Node) Counters() (all []transport.Counter) {
-	for _, l := range append([]link{{n.shm, Shm}}, n.network...) {
-		if counted, ok := l.Transport.(transport.Counted); ok {
+	for _, t := range append([]network{{Transport: n.Shared, name: SharedName}}, n.network...) {
+		if counted, ok := t.Transport.(transport.Counted); ok {
 			for _, c := range counted.Counters() {
-				all = append(all, transport.Counter{Name: l.name + " " + c.Name, Value: c.Value})
+				all = append(all, transport.Counter{Name: t.name + " " + c.Name, Value: c.Value})
 			}
 		}
 	}

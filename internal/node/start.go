@@ -5,17 +5,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/bootstrap"
-	"github.com/onesided/onesided/internal/heap"
+	"github.com/onesided/onesided/internal/errcodec"
+	"github.com/onesided/onesided/internal/memory"
 	"github.com/onesided/onesided/internal/observe"
+	"github.com/onesided/onesided/internal/progress"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/sys"
-	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/auth"
 	"github.com/onesided/onesided/internal/transport/shm"
@@ -30,8 +29,8 @@ type Config struct {
 	Recorder *observe.Recorder // nil if nobody observes
 	Domain   *shm.Domain       // set if the ranks are goroutines
 	Exit     func(code int)    // ends the job; it must not wait for Close
-	// Prepare runs once the ranks know each other, before any message can arrive. It registers the
-	// Registry first.
+	// Prepare runs once the ranks know each other, before any message can arrive. It registers
+	// route.Registry first.
 	Prepare func(*Node) error
 }
 
@@ -43,18 +42,17 @@ const (
 	helloCores
 	helloForced
 	helloWire // what both ends of a connection must agree on
-	helloCard
+	helloAddress
 )
 
 // Start is collective. It takes over the job, which it closes on failure.
 func Start(cfg Config) (*Node, error) {
-	n := &Node{
-		Rank: cfg.Job.Rank(), Settings: cfg.Settings, job: cfg.Job, exit: cfg.Exit, recorder: cfg.Recorder,
-		peers: make([]peer, cfg.Job.Size()),
-		waits: waits{goroutines: cfg.Domain != nil, sleepers: map[Key]*sleeper{}},
-		calls: calls{open: map[uint64]bool{}, deferred: map[int][]debt{}, told: map[int]bool{}},
-	}
-	n.Disguised = debug.Enabled && os.Getenv("RMA_DEBUG_DISGUISE") == strconv.Itoa(n.Rank)
+	size := cfg.Job.Size()
+	n := &Node{Rank: cfg.Job.Rank(), Peers: make([]Peer, size), Settings: cfg.Settings, job: cfg.Job}
+	n.Order.InProcess = cfg.Domain != nil
+	n.Progress.Config = progress.Config{Peers: make([]transport.Transport, size), InProcess: cfg.Domain != nil, Recorder: cfg.Recorder}
+	n.Router.Init(size, &n.Progress, &n.Order, n.Members.Lose)
+	n.Members.Init(n.Rank, size, &n.Router, &n.Progress, cfg.Exit)
 	if err := n.start(cfg); err != nil {
 		_ = n.Close(false) // err says more
 		return nil, err
@@ -64,9 +62,9 @@ func Start(cfg Config) (*Node, error) {
 
 func (n *Node) start(cfg Config) error {
 	wires := transport.Config{
-		Rank: n.Rank, Arch: make([]arch.Descriptor, n.Size()), Secret: n.job.Secret(), Receiver: (*receiver)(n),
+		Rank: n.Rank, Arch: make([]arch.Descriptor, len(n.Peers)), Secret: n.job.Secret(), Receiver: &n.Router,
 		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, TLS: n.Settings.TLS,
-		Woken: processors.check, Served: n.giveWay,
+		Woken: progress.CheckProcessors, Served: n.Progress.RunWoken,
 	}
 	hello, status := n.introduce(cfg.Domain, wires)
 	all, err := n.exchange(hello, cmp.Or(cfg.Status, status))
@@ -76,44 +74,38 @@ func (n *Node) start(cfg Config) error {
 	if err := n.meet(all, &wires); err != nil {
 		return err
 	}
-	n.shm.SetCrowded(wires.Crowded)
-	n.crowded, n.Mapper, n.Heap = wires.Crowded, n.shm, heap.New(n.shm)
+	n.Shared.SetCrowded(wires.Crowded)
+	n.Progress.Shared, n.Heap = n.Shared, memory.NewHeap(n.Shared, n.Rank, &n.Order, n.dead)
 
-	near, nearCards := &link{n.shm, Shm}, make([][]byte, n.Size())
-	sharing := n.Settings.Transport == "" || n.Settings.Transport == Shm
-	for rank, other := range all {
-		if rank == n.Rank || sharing && bytes.Equal(other[helloHost], hello[helloHost]) {
-			n.peers[rank].link, n.peers[rank].near, nearCards[rank] = near, true, other[helloCard]
+	sharing := n.Settings.Transport == "" || n.Settings.Transport == SharedName
+	near := n.assign(n.Shared, SharedName, func(rank int) []byte {
+		if rank == n.Rank || sharing && bytes.Equal(all[rank][helloHost], hello[helloHost]) {
+			return all[rank][helloAddress]
 		}
-	}
-	var farCards [][][]byte
+		return nil
+	})
 	if !sharing || !wires.OneHost {
-		if farCards, err = n.openNetwork(wires); err != nil {
+		if err := n.openNetwork(wires); err != nil {
 			return err
 		}
 	}
-	if n.goroutines || n.network != nil {
-		n.napBeyond = 0
-	}
 	n.job.Started()
-	processors.spare(n.servers())
+	n.Progress.SpareProcessors()
 	if err := cfg.Prepare(n); err != nil {
 		return err
 	}
-	// A transport that has started may hear of a loss, and pass the news to one that has not.
-	n.starting.Lock()
-	defer n.starting.Unlock()
-	for i, l := range n.network {
-		if err := l.Start(farCards[i]); err != nil {
-			return err
+	err = n.Router.Start(func() error {
+		for _, t := range n.network {
+			if err := t.Start(t.addresses); err != nil {
+				return err
+			}
 		}
+		return n.Shared.Start(near)
+	})
+	if err == nil {
+		n.Members.WatchNext()
 	}
-	if err := n.shm.Start(nearCards); err != nil {
-		return err
-	}
-	n.started.Store(true)
-	n.watchNext()
-	return nil
+	return err
 }
 
 // introduce opens shared memory, and returns this rank's first record.
@@ -122,30 +114,27 @@ func (n *Node) introduce(domain *shm.Domain, wires transport.Config) (record, er
 	if domain != nil {
 		open = domain.Open
 	}
-	if n.Disguised {
-		word ^= arch.BigEndian
-	}
 	id, idErr := sys.Identify()
 	cores, coresErr := sys.Allowed()
 	kernel, wire := sys.Kernel(), word.Wire()
 	hello := record{
 		helloHost: id[:], helloKernel: kernel[:], helloArch: wire[:], helloCores: cores,
-		helloForced: []byte(n.Settings.Transport), helloCard: nil,
+		helloForced: []byte(n.Settings.Transport), helloAddress: nil,
 		helloWire: fmt.Appendf(nil, "protocol version %d and RMA_TLS=%t", auth.Version, n.Settings.TLS),
 	}
 	var err error
-	if n.shm, err = open(wires); err == nil {
-		hello[helloCard] = n.shm.Address()
+	if n.Shared, err = open(wires); err == nil {
+		hello[helloAddress] = n.Shared.Address()
 	}
 	return hello, errors.Join(idErr, coresErr, err)
 }
 
 // exchange returns every rank's record, or else the status of the first rank that has one.
 func (n *Node) exchange(mine record, status error) ([]record, error) {
-	if status != nil && !slices.ContainsFunc(causes[:], func(cause error) bool { return errors.Is(status, cause) }) {
+	if status != nil && !errcodec.HasCause(status) {
 		status = fmt.Errorf("%w: %w", rma.ErrUnsupported, status) // the host has refused something
 	}
-	parts, err := n.job.Allgather(append(slices.Clip(mine), EncodeError(status)).encode())
+	parts, err := n.job.Allgather(append(slices.Clip(mine), errcodec.Encode(status)).encode())
 	if err != nil {
 		return nil, cmp.Or(status, err)
 	}
@@ -155,7 +144,7 @@ func (n *Node) exchange(mine record, status error) ([]record, error) {
 		if !ok {
 			return nil, blame(rank, fmt.Errorf("%w: it runs another version of this library", rma.ErrMismatch))
 		}
-		if err := DecodeError(r[len(mine)]); err != nil {
+		if err := errcodec.Decode(r[len(mine)]); err != nil {
 			return nil, blame(rank, err)
 		}
 		all[rank] = r
@@ -182,7 +171,7 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 		if first := all[0][helloWire]; !bytes.Equal(other[helloWire], first) {
 			return blame(rank, fmt.Errorf("%w: it has %s, and rank 0 has %s", rma.ErrMismatch, other[helloWire], first))
 		}
-		wires.Arch[rank], n.peers[rank].arch = word, word
+		wires.Arch[rank], n.Peers[rank].Arch = word, word
 		wires.OneHost = wires.OneHost && bytes.Equal(other[helloHost], mine[helloHost])
 		if used = used.Union(other[helloCores]); !bytes.Equal(other[helloKernel], mine[helloKernel]) {
 			n.Packed = false
@@ -196,16 +185,14 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 			return blame(rank, fmt.Errorf("%w: RMA_TRANSPORT is %s there, but %s on rank %d", rma.ErrMismatch, name, forced, forcer))
 		}
 	}
-	for rank := range n.peers {
-		n.peers[rank].swapped = n.Arch(rank).NeedsSwap(n.Arch(n.Rank))
+	for rank := range n.Peers {
+		p, own := &n.Peers[rank], n.Peers[n.Rank].Arch
+		p.Swapped, p.OtherWordSize = p.Arch.NeedsSwap(own), (p.Arch^own)&arch.Long64 != 0
 	}
-	n.Packed = n.Packed && n.Size() > used.Shared(used)
-	wires.Crowded, n.Settings.Transport = rivals > cores.Shared(cores), forced
-	n.thronged = rivals > throng*cores.Shared(cores)
-	if beyond := napRivals * cores.Shared(cores); rivals > beyond {
-		n.napBeyond = beyond
-	}
-	if forced == Shm && !wires.OneHost {
+	n.Packed = n.Packed && len(n.Peers) > used.Shared(used)
+	n.Progress.Cores, n.Progress.Rivals = cores.Shared(cores), rivals
+	wires.Crowded, n.Settings.Transport = n.Progress.Crowded(), forced
+	if forced == SharedName && !wires.OneHost {
 		far := slices.IndexFunc(all, func(r record) bool { return !bytes.Equal(r[helloHost], all[0][helloHost]) })
 		return blame(far, fmt.Errorf("%w: RMA_TRANSPORT=shm, but it is not on rank 0's host", rma.ErrUnsupported))
 	}

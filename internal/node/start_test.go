@@ -2,10 +2,8 @@ package node
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/onesided/onesided/arch"
@@ -67,25 +65,6 @@ func TestRanksThatDiffer(t *testing.T) {
 		if e, ok := errors.AsType[*rma.Error](err); !ok || e.Rank != 1 || !errors.Is(err, c.cause) {
 			t.Errorf("got %v, want %v of rank 1", err, c.cause)
 		}
-	}
-}
-
-func TestErrorsCrossTheWire(t *testing.T) {
-	if err := DecodeError(EncodeError(nil)); err != nil {
-		t.Error(err)
-	}
-	for _, cause := range causes {
-		sent := fmt.Errorf("%w and %w", cause, rma.ErrRange)
-		got := DecodeError(EncodeError(sent))
-		for _, other := range causes {
-			if got.Error() != sent.Error() || errors.Is(got, other) != errors.Is(sent, other) {
-				t.Errorf("%q became %q, which is %v: %v", sent, got, other, errors.Is(got, other))
-			}
-		}
-	}
-	got := DecodeError(EncodeError(errors.New("x" + strings.Repeat("é", maxErrorText))))
-	if want := "x" + strings.Repeat("é", maxErrorText/2-1); got.Error() != want {
-		t.Errorf("a long text has %d bytes, want %d", len(got.Error()), len(want))
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package settings reads the RMA_* environment variables that tune a rank.
+// Package settings is the one place that reads the environment.
 package settings
 
 import (
@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,7 +19,7 @@ const DefaultTimeout = 60 * time.Second
 
 // Settings holds the values of the variables.
 type Settings struct {
-	Transport string        // RMA_TRANSPORT: "shm", "tcp", "ib", or "" to choose per pair of ranks
+	Transport string        // RMA_TRANSPORT: a transport's name, or "" to choose per pair of ranks
 	Iface     string        // RMA_IFACE: an interface's name, a subnet, or ""
 	Timeout   time.Duration // RMA_TIMEOUT: 0 is forever
 	TLS       bool          // RMA_TLS
@@ -28,16 +30,19 @@ type Settings struct {
 // Read returns the settings of this process. An empty variable counts as unset. Spaces around a
 // value do not matter, nor does letter case outside the name of a folder.
 // The error wraps [rma.ErrArg] and names every bad variable, each of which counts as unset.
-func Read() (Settings, error) {
+func Read(transports []string) (Settings, error) {
 	s := Settings{Timeout: DefaultTimeout}
 	const onOff = "1 or 0 (also true, false, yes, no, on, off)"
 	err := errors.Join(
-		read(&s.Transport, "RMA_TRANSPORT", "shm, tcp or ib", parseTransport),
-		read(&s.Iface, "RMA_IFACE", "an interface such as eth0, or a subnet such as 10.1.0.0/16", parseIface),
-		read(&s.Timeout, "RMA_TIMEOUT", "a duration such as 90s or 5m, or 0 for no limit", parseTimeout),
-		read(&s.TLS, "RMA_TLS", onOff, parseSwitch),
-		read(&s.Stats, "RMA_STATS", onOff, parseSwitch),
-		read(&s.Trace, "RMA_TRACE", "a folder, such as ./traces, or 0", parseFolder),
+		Variable(&s.Transport, "RMA_TRANSPORT", OneOf(transports), func(text string) (string, bool) {
+			text = strings.ToLower(text)
+			return text, slices.Contains(transports, text)
+		}),
+		Variable(&s.Iface, "RMA_IFACE", "an interface such as eth0, or a subnet such as 10.1.0.0/16", parseIface),
+		Variable(&s.Timeout, "RMA_TIMEOUT", "a duration such as 90s or 5m, or 0 for no limit", parseTimeout),
+		Variable(&s.TLS, "RMA_TLS", onOff, parseSwitch),
+		Variable(&s.Stats, "RMA_STATS", onOff, parseSwitch),
+		Variable(&s.Trace, "RMA_TRACE", "a folder, such as ./traces, or 0", parseFolder),
 	)
 	return s, err
 }
@@ -47,8 +52,25 @@ func Bad(name, value, accepts string) error {
 	return fmt.Errorf("%w: %s=%q: want %s", rma.ErrArg, name, value, accepts)
 }
 
-func read[T any](dst *T, name, accepts string, parse func(string) (T, bool)) error {
-	text := strings.TrimSpace(os.Getenv(name))
+// OneOf lists alternatives for an error's text.
+func OneOf(names []string) string {
+	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+}
+
+// Text returns a variable's value without the spaces around it.
+func Text(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+// Number stores a variable that is set, and must then hold an integer from least to most.
+func Number(dst *int, name string, least, most int) error {
+	return Variable(dst, name, fmt.Sprintf("a number from %d to %d", least, most), func(text string) (int, bool) {
+		n, err := strconv.Atoi(text)
+		return n, err == nil && n >= least && n <= most
+	})
+}
+
+// Variable stores the parsed value of a variable that is set. accepts says what parse takes.
+func Variable[T any](dst *T, name, accepts string, parse func(string) (T, bool)) error {
+	text := Text(name)
 	if text == "" {
 		return nil
 	}
@@ -58,11 +80,6 @@ func read[T any](dst *T, name, accepts string, parse func(string) (T, bool)) err
 	}
 	*dst = value
 	return nil
-}
-
-func parseTransport(text string) (string, bool) {
-	text = strings.ToLower(text)
-	return text, text == "shm" || text == "tcp" || text == "ib"
 }
 
 // parseIface checks the form only. Linux allows neither a slash nor a space in an interface's name.

@@ -1,20 +1,61 @@
 package transport
 
-// Mapper is a transport whose peers can load and store each other's memory.
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Shared is the transport between ranks that can load and store each other's memory. Every rank has
+// one, if only to reach itself.
+type Shared interface {
+	Transport
+	Mapper
+	// SetCrowded sets Config.Crowded before Start. Ranks learn it together with each other's addresses.
+	SetCrowded(crowded bool)
+	// Inject is Send of a Quiet message, but gives up if anything is in the way.
+	Inject(peer int, h Header, payload []byte) bool
+	// Peek spins until a message has arrived, at most so many times. If the oldest is from the peer,
+	// Peek returns it, and nothing is delivered until the caller calls Consume. Otherwise h is nil.
+	Peek(peer, spins int) (h *Header, payload []byte)
+	// Consume ends a Peek. Unless taken, the message stays for Receiver.Deliver.
+	Consume(taken bool)
+	// FutexWait lets the goroutine that busy-polls sleep in the kernel, until a message that is not
+	// Quiet, FutexWake or the timeout. Once those can no longer be missed it looks at news, and does
+	// not sleep if that differs from seen.
+	FutexWait(timeout time.Duration, news *atomic.Uint32, seen uint32)
+	FutexWake()
+}
+
+// Mapper allocates memory that peers can map, and maps theirs. Memory that was released or unmapped
+// never faults, and its addresses are used again as late as the address space allows.
 type Mapper interface {
-	// Allocate returns n > 0 zeroed bytes, aligned to a cache line, that peers can map by the key.
+	// Allocate returns n > 0 zeroed bytes, aligned to 16 bytes, and to a cache line if they fill one.
 	// The pages are reserved, so that touching them cannot fail.
-	Allocate(n int) (mem []byte, key uint64, err error)
-	// Share returns a key for memory that Allocate did not make, if peers can map that too.
-	Share(mem []byte) (key uint64, ok bool)
-	// Release undoes Allocate or Share. Touching mem afterwards never faults.
-	Release(mem []byte, key uint64)
-	// Map returns the n bytes that the peer knows by key. It may wait for the connection.
-	Map(peer int, key uint64, n int) ([]byte, error)
-	// Unmap undoes Map. Touching mem afterwards never faults.
-	Unmap(mem []byte)
+	Allocate(n int) ([]byte, error)
+	// Release undoes Allocate.
+	Release(mem []byte)
+	// Export returns where peers can map mem, until release is called. If they cannot, at is zero.
+	Export(mem []byte) (at Location, release func())
+	// Map returns n > 0 bytes that a peer has exported. It may wait for the connection.
+	Map(peer int, at Location, n int) ([]byte, error)
+	// Unmap undoes Map. With soon, the caller expects to map the same memory again.
+	Unmap(mem []byte, soon bool)
+	// Discard gives n bytes of a lost peer's memory back to the system, once no survivor uses them.
+	Discard(peer int, at Location, n uint64)
+	// Stripes returns the StripeBytes that are shared by all who map mem, and mem's position in the
+	// memory that they guard. For memory that no other process can map, table is nil.
+	Stripes(mem []byte) (table []byte, position uint64)
 	// Exited reports whether the peer is known to store nothing more. It may be true before Lost.
 	Exited(peer int) bool
+}
+
+// StripeBytes is the size of a rank's table of locks for accumulating calls.
+const StripeBytes = 64 << 10
+
+// Location says where some memory lies in its owner's chunks, which are the units of mapping.
+type Location struct {
+	Chunk, ChunkSize uint64 // ChunkSize is 0 if peers cannot map the memory
+	Offset           uint64 // in the chunk
 }
 
 // RDMA is a transport whose device reaches a peer's registered memory.

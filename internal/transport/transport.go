@@ -1,7 +1,7 @@
 // Package transport is the contract between the protocols and the wires.
 //
 // Every transport carries active messages and reports lost peers ([Transport]). One that can reach
-// a peer's memory without that peer's CPU says so by also being a [Mapper] or an [RDMA]; for the
+// a peer's memory without that peer's CPU says so by also being [Shared] or an [RDMA]; for the
 // rest, put, get, atomics and flush are built once, above, from active messages. Ranks here are
 // ranks of the world. Every method may be called from any goroutine.
 package transport
@@ -71,7 +71,7 @@ type Receiver interface {
 	// Deliver hands over a message. The payload is the slice from Place; or else it is aligned to
 	// 8 bytes, and the receiver may read and write it until it returns.
 	Deliver(from int, h Header, payload []byte)
-	// Lost says that a peer closed, died, stayed silent for Config.Timeout, or was cut. It is the
+	// Lost says that a peer closed, died, stayed silent for Config.Timeout, or was evicted. It is the
 	// last call about that peer, and comes after the messages that had already arrived. From then
 	// on the peer can change none of this rank's memory, and is never let in again.
 	Lost(peer int, cause error)
@@ -99,12 +99,6 @@ type Config struct {
 	Woken, Served Hook
 }
 
-// Linger returns how long a transport's own goroutine looks for another message before it sleeps,
-// after it has been busy for so long. A stream thus outlasts its gaps, and a lone message costs little.
-func Linger(busy time.Duration) time.Duration {
-	return 30*time.Microsecond + min(busy, 250*time.Microsecond)
-}
-
 // A Hook lets the layer above schedule the transport's own goroutine.
 type Hook func()
 
@@ -117,6 +111,16 @@ func (h Hook) Call() {
 
 // Opener opens one kind of transport.
 type Opener func(Config) (Transport, error)
+
+// Provider is a network transport that a rank may choose.
+type Provider struct {
+	Name string // its value of RMA_TRANSPORT
+	Open Opener
+}
+
+// ErrAbsent is matched by the error of an Opener whose transport is not in this program, or has no
+// device on this host. Unless that transport was forced, the rank tries the next without a warning.
+var ErrAbsent = errors.New("the transport is absent")
 
 // Counter is a named count, for RMA_STATS.
 type Counter struct {

@@ -7,42 +7,61 @@ import (
 	"math/bits"
 	"os"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/onesided/onesided/internal/memory/sorted"
 	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
 
 const (
 	keyAlign    = 64 << 10 // the largest page size that a peer may have
 	reserveStep = 64 << 20
-	readWrite   = unix.PROT_READ | unix.PROT_WRITE
+	// Small blocks are cut from chunks of this size, so that thousands of windows need few mappings.
+	// A larger block has a chunk of its own.
+	chunkSize    = 1 << 20 << (bits.UintSize / 64 * 4)
+	largestSmall = chunkSize / 8
+	// A file begins with its rank's inbox and its table of stripes.
+	controlSize = (inboxSize + transport.StripeBytes + keyAlign - 1) &^ (keyAlign - 1)
 )
 
-// An arena is a rank's sparse memfd and its mappings of anybody's. A key is an offset in the file.
+var pageSize = uint64(os.Getpagesize())
+
+// An arena is a rank's sparse memfd, and its mappings of anybody's. A key is an offset in the file.
 // Keys are never used twice, so a late store by a peer cannot land in another window.
 type arena struct {
-	fd int
+	fd  int
+	own *file
 
 	mu     sync.Mutex
-	end    uint64
-	mapped map[*byte]int // by address, the span
+	closed bool
+	files  map[int]*file      // by rank
+	chunks sorted.Map[*chunk] // by address
+	mapped int                // the number of those
+	idle   []*chunk           // peers' chunks without users, oldest first
+
+	end     uint64         // the key of the next chunk
+	current *chunk         // where small blocks are cut from; the arena is one of its users
+	cursor  uint64         // the key of its first unused byte
+	pages   map[uint64]int // by page of the file, how many small blocks touch it
 }
 
-func openArena() (*arena, error) {
+func openArena(rank int) (*arena, error) {
 	fd, err := unix.MemfdCreate("onesided", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("%w: memfd_create: %w", rma.ErrUnsupported, err)
 	}
-	return &arena{fd: fd, mapped: map[*byte]int{}}, nil
-}
-
-// span rounds a size up to one of four per power of two, so that address ranges can be reused.
-func span(n int) int {
-	step := max(os.Getpagesize(), 1<<max(bits.Len(uint(n))-3, 0))
-	return (n + step - 1) &^ (step - 1)
+	a := &arena{fd: fd, files: map[int]*file{}, pages: map[uint64]int{}, end: uint64(controlSize)}
+	if err = a.reserve(0, controlSize); err == nil {
+		a.own, err = a.adopt(rank, fd)
+	}
+	if err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return a, nil
 }
 
 // checkAvailable refuses a size that the kernel would grant, and later kill for.
@@ -56,30 +75,73 @@ func checkAvailable(n int) error {
 	return nil
 }
 
+func roundUp(n, unit uint64) uint64 { return (n + unit - 1) &^ (unit - 1) }
+
 // Allocate implements transport.Mapper.
-func (a *arena) Allocate(n int) ([]byte, uint64, error) {
+func (a *arena) Allocate(n int) ([]byte, error) {
 	if err := checkAvailable(n); err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	a.mu.Lock()
-	key := a.end
-	end := key + (uint64(span(n))+keyAlign-1)&^(keyAlign-1)
-	a.end = end
-	a.mu.Unlock()
-	mem, err := a.mapFile(a.fd, key, n)
-	if err == nil {
-		if err = a.reserve(key, n); err == nil {
-			return mem, key, nil
-		}
-		a.Release(mem, key)
+	mem, key, fresh, err := a.carve(uint64(n))
+	if err != nil || !fresh {
+		return mem, err
 	}
+	if err = a.reserve(key, n); err == nil {
+		return mem, nil
+	}
+	a.Release(mem)
 	// Nobody knows the key, and later ones must not count it against RLIMIT_FSIZE.
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.end == end {
+	if n > largestSmall && a.end == key+roundUp(uint64(n), keyAlign) {
 		a.end = key
 	}
-	return nil, 0, err
+	return nil, err
+}
+
+// carve finds room for a block, and reports whether it touches pages that are not yet reserved.
+func (a *arena) carve(n uint64) (mem []byte, key uint64, fresh bool, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
+		return nil, 0, false, rma.ErrClosed
+	}
+	if n > largestSmall {
+		c, err := a.grow(roundUp(n, keyAlign))
+		if err != nil {
+			return nil, 0, false, err
+		}
+		return c.mem[:n:n], c.key, true, nil
+	}
+	if key = roundUp(a.cursor, 16); n >= line {
+		key = roundUp(key, line)
+	}
+	if a.current == nil || key+n > a.current.key+chunkSize {
+		c, err := a.grow(chunkSize)
+		if err != nil {
+			return nil, 0, false, err
+		}
+		if a.current != nil {
+			a.releaseOwn(a.current)
+		}
+		a.current, key = c, c.key
+	}
+	a.current.users++
+	a.cursor = key + n
+	for page := key / pageSize; page*pageSize < key+n; page++ {
+		a.pages[page]++
+		fresh = fresh || a.pages[page] == 1
+	}
+	return a.current.mem[key-a.current.key:][:n:n], key, fresh, nil
+}
+
+// grow maps a new chunk at the end of this rank's file.
+func (a *arena) grow(size uint64) (*chunk, error) {
+	c, err := a.mapChunk(a.own, a.end, int(size), mostChunks)
+	if err == nil {
+		a.end += size
+	}
+	return c, err
 }
 
 // reserve takes the pages in steps, as other ranks may be taking theirs.
@@ -105,77 +167,46 @@ func (a *arena) reserve(key uint64, n int) error {
 func (a *arena) take(offset, n int64) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.mapped == nil {
+	if a.closed {
 		return rma.ErrClosed
 	}
 	return unix.Fallocate(a.fd, 0, offset, n)
 }
 
-// Share implements transport.Mapper.
-func (a *arena) Share([]byte) (uint64, bool) { return 0, false }
-
-// Release implements transport.Mapper.
-func (a *arena) Release(mem []byte, key uint64) {
+// Release implements transport.Mapper. A page goes back to the system with the last block on it.
+func (a *arena) Release(mem []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if size := a.unmap(unsafe.SliceData(mem)); size > 0 {
-		// Should this fail, the pages stay until the job ends.
-		_ = unix.Fallocate(a.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(key), int64(size))
+	c, key := a.find(mem)
+	if c == nil {
+		return
 	}
-}
-
-func (a *arena) mapFile(fd int, key uint64, n int) ([]byte, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.mapped == nil {
-		return nil, rma.ErrClosed
-	}
-	size := span(n)
-	mapAt := func(at *byte) (unsafe.Pointer, error) {
-		flags := unix.MAP_SHARED
-		if at != nil {
-			flags |= unix.MAP_FIXED
+	if len(mem) <= largestSmall {
+		var first, count uint64 // the pages that become empty follow one another
+		for page := key / pageSize; page*pageSize < key+uint64(len(mem)); page++ {
+			if a.pages[page]--; a.pages[page] == 0 {
+				delete(a.pages, page)
+				first, count = page-count, count+1
+			}
 		}
-		return unix.MmapPtr(fd, int64(key), unsafe.Pointer(at), uintptr(size), readWrite, flags)
+		a.own.punch(first*pageSize, count*pageSize)
 	}
-	p, err := mapAt(spare.take(size))
-	if errors.Is(err, unix.ENOMEM) {
-		p, err = mapAt(spare.join(size))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: mapping %d bytes: %w", rma.ErrNoMemory, n, err)
-	}
-	a.mapped[(*byte)(p)] = size
-	return unsafe.Slice((*byte)(p), n), nil
+	a.releaseOwn(c)
 }
 
-// Unmap implements transport.Mapper.
-func (a *arena) Unmap(mem []byte) {
+func (a *arena) releaseOwn(c *chunk) {
+	if c.users--; c.users == 0 {
+		a.unmapChunk(c)
+		a.own.punch(c.key, uint64(len(c.mem)))
+	}
+}
+
+// Export implements transport.Mapper.
+func (a *arena) Export(mem []byte) (at transport.Location, release func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.unmap(unsafe.SliceData(mem))
-}
-
-// unmap lays anonymous pages over a mapping, and returns its span, or 0 if it was gone already.
-func (a *arena) unmap(at *byte) int {
-	size := a.mapped[at]
-	if size == 0 {
-		return 0
+	if c, key := a.find(mem); c != nil && c.file == a.own {
+		at = transport.Location{Chunk: c.key, ChunkSize: uint64(len(c.mem)), Offset: key - c.key}
 	}
-	delete(a.mapped, at)
-	const flags = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
-	if _, err := unix.MmapPtr(-1, 0, unsafe.Pointer(at), uintptr(size), readWrite, flags); err == nil {
-		spare.add(at, size)
-	}
-	return size
-}
-
-// unmapAll ends this rank's stores to shared memory.
-func (a *arena) unmapAll() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for at := range a.mapped {
-		a.unmap(at)
-	}
-	a.mapped = nil
+	return at, func() {}
 }

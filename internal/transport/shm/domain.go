@@ -13,7 +13,8 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// A Domain is the shared memory of ranks that are goroutines of one process. Its zero value is ready.
+// A Domain stands in for the shared memory of ranks that are goroutines of one process. Its
+// zero value is ready.
 type Domain struct {
 	mu       sync.Mutex
 	ranks    map[int]*localRank
@@ -28,16 +29,16 @@ type localRank struct {
 }
 
 // Open opens the transport for one rank of the domain.
-func (w *Domain) Open(cfg transport.Config) (*Transport, error) {
+func (d *Domain) Open(cfg transport.Config) (transport.Shared, error) {
 	t := newTransport(cfg)
-	r := &localRank{Domain: w, t: t, started: make(chan struct{}), gone: make(chan struct{})}
+	r := &localRank{Domain: d, t: t, started: make(chan struct{}), gone: make(chan struct{})}
 	t.backend, t.inbox = r, inboxAt(aligned(inboxSize))
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.ranks == nil {
-		w.ranks, w.segments = map[int]*localRank{}, map[uint64][]byte{}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ranks == nil {
+		d.ranks, d.segments = map[int]*localRank{}, map[uint64][]byte{}
 	}
-	w.ranks[cfg.Rank] = r
+	d.ranks[cfg.Rank] = r
 	return t, nil
 }
 
@@ -48,48 +49,49 @@ func aligned(n int) []byte {
 }
 
 // Allocate implements transport.Mapper.
-func (r *localRank) Allocate(n int) ([]byte, uint64, error) {
+func (r *localRank) Allocate(n int) ([]byte, error) {
 	if err := checkAvailable(n); err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	// Go cannot survive a failed allocation, so see first whether there is address space.
 	probe, err := unix.Mmap(-1, 0, n, readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return nil, 0, fmt.Errorf("%w: mapping %d bytes: %w", rma.ErrNoMemory, n, err)
+		return nil, fmt.Errorf("%w: mapping %d bytes: %w", rma.ErrNoMemory, n, err)
 	}
 	_ = unix.Munmap(probe)
-	mem := aligned(n)
-	key, _ := r.Share(mem)
-	return mem, key, nil
+	return aligned(n), nil
 }
 
-// Share implements transport.Mapper.
-func (r *localRank) Share(mem []byte) (uint64, bool) {
+// Export implements transport.Mapper. Any memory of the process will do.
+func (r *localRank) Export(mem []byte) (transport.Location, func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lastKey++
-	r.segments[r.lastKey] = mem
-	return r.lastKey, true
+	key := r.lastKey
+	r.segments[key] = mem
+	return transport.Location{Chunk: key, ChunkSize: uint64(len(mem))}, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.segments, key)
+	}
 }
 
-// Release implements transport.Mapper.
-func (r *localRank) Release(_ []byte, key uint64) {
+func (r *localRank) view(_ int, at transport.Location, n int) ([]byte, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.segments, key)
-}
-
-func (r *localRank) view(_ *peer, key uint64, n int) ([]byte, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if mem := r.segments[key]; len(mem) >= n {
-		return mem[:n], nil
+	if mem := r.segments[at.Chunk]; at.Offset+uint64(n) <= uint64(len(mem)) {
+		return mem[at.Offset:][:n:n], nil
 	}
 	return nil, rma.ErrClosed
 }
 
-// Unmap implements transport.Mapper. The garbage collector does the work.
-func (r *localRank) Unmap([]byte) {}
+// The garbage collector frees a Domain's memory, and no other process maps it.
+
+func (*localRank) Release([]byte)                          {}
+func (*localRank) Unmap([]byte, bool)                      {}
+func (*localRank) Discard(int, transport.Location, uint64) {}
+func (*localRank) Stripes([]byte) ([]byte, uint64)         { return nil, 0 }
+func (*localRank) forget(int)                              {}
 
 // Address implements transport.Transport.
 func (r *localRank) Address() []byte { return []byte{1} }
@@ -98,13 +100,13 @@ func (r *localRank) start([][]byte) (least time.Duration, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, other := range r.ranks {
-		least = sooner(least, other.t.cfg.Timeout)
+		least = transport.ShorterTimeout(least, other.t.cfg.Timeout)
 	}
 	close(r.started)
 	return least, nil
 }
 
-// find returns the peer's localRank, and whether that has started. It waits until it has, or either
+// find returns the peer's end, and whether that has started. It waits until it has, or either
 // of the two is gone.
 func (r *localRank) find(p *peer) (other *localRank, started bool) {
 	r.mu.Lock()

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
@@ -21,16 +20,15 @@ type peer struct {
 	watched atomic.Bool
 	exited  atomic.Bool   // nobody here waits for it any more
 	dead    atomic.Bool   // it has no shared page left, so an inbox's lock can be taken from it
-	lost    bool          // Lost was called; the reader's
+	lost    bool          // Lost was called; guarded by the reader's lock
 	settled chan struct{} // closed once it is attached or shut
 	ended   chan struct{} // closed once it is shut
 
 	mu    sync.Mutex
 	over  bool
-	cause error // why it was cut
+	cause error // why it was evicted
 
-	beat   uint32 // these two are the heartbeat goroutine's
-	silent time.Duration
+	beat uint32 // its counter at the last tick; only the heartbeat goroutine touches it
 }
 
 // attach opens the way to the peer, unless that is open or shut already.
@@ -118,42 +116,26 @@ func (t *Transport) lose(p *peer) {
 		}
 	}
 	t.drain()
+	t.forget(p.rank)
 	p.lost = true
 	t.cfg.Receiver.Lost(p.rank, cause)
 	t.reading.Store(0)
 	t.inbox.forceWake() // the peer may have died between clearing the doorbell's flag and ringing
 }
 
-// sooner returns the shorter of two timeouts, where 0 is forever.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return max(a, b)
-	}
-	return min(a, b)
-}
-
-// heartbeat shows that this rank runs, and cuts the watched peers that do not. It counts its own
-// ticks, so that the time for which it was itself stopped is held against nobody.
-func (t *Transport) heartbeat(leastTimeout time.Duration) {
-	period := max(min(time.Second, leastTimeout/8), time.Millisecond)
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-t.done:
-			return
-		case <-ticker.C:
-		}
+// beat advances this rank's counter, or reports whether a watched peer's has stood still.
+func (t *Transport) beat(rank int) (silent bool) {
+	p := t.peers[rank]
+	switch {
+	case rank == t.cfg.Rank:
 		t.inbox.beat.Add(1)
-		for _, p := range t.peers {
-			if p == nil || !p.watched.Load() || p.exited.Load() || t.cfg.Timeout == 0 {
-				continue
-			}
-			if in := p.inbox.Load(); in != nil && in.beat.Load() != p.beat {
-				p.beat, p.silent = in.beat.Load(), 0
-			} else if p.silent += period; p.silent >= t.cfg.Timeout {
-				t.Evict(p.rank, transport.ErrSilent)
-			}
-		}
+		return false
+	case p == nil || !p.watched.Load() || p.exited.Load():
+		return false
 	}
+	before := p.beat
+	if in := p.inbox.Load(); in != nil {
+		p.beat = in.beat.Load()
+	}
+	return p.beat == before
 }

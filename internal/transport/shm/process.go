@@ -35,35 +35,30 @@ type processes struct {
 	addresses map[int]address // by rank
 	pids      map[int]bool
 
-	mu     sync.Mutex
-	conns  map[*net.UnixConn]bool // nil once hung up
-	arenas map[int]int            // by rank, the descriptor
+	mu    sync.Mutex
+	conns map[*net.UnixConn]bool // nil once hung up
 }
 
 // Open opens the transport for a rank that is a process.
-func Open(cfg transport.Config) (*Transport, error) {
-	a, err := openArena()
+func Open(cfg transport.Config) (transport.Shared, error) {
+	a, err := openArena(cfg.Rank)
 	if err != nil {
 		return nil, err
 	}
 	t := newTransport(cfg)
 	n := &processes{
 		arena: a, t: t, addresses: map[int]address{}, pids: map[int]bool{},
-		conns: map[*net.UnixConn]bool{}, arenas: map[int]int{cfg.Rank: a.fd},
+		conns: map[*net.UnixConn]bool{},
 	}
 	binary.LittleEndian.PutUint32(n.address[:], uint32(os.Getpid()))
 	_, _ = rand.Read(n.address[4:12]) // it never fails
 	binary.LittleEndian.PutUint64(n.address[12:], uint64(cfg.Timeout))
-	mem, _, err := a.Allocate(inboxSize)
-	if err == nil {
-		n.listener, err = net.ListenUnix("unix", n.address.socket())
-	}
-	if err != nil {
+	if n.listener, err = net.ListenUnix("unix", n.address.socket()); err != nil {
 		a.unmapAll()
 		n.free()
 		return nil, err
 	}
-	t.backend, t.inbox = n, inboxAt(mem)
+	t.backend, t.inbox = n, inboxAt(a.own.control)
 	return t, nil
 }
 
@@ -80,7 +75,7 @@ func (n *processes) start(addresses [][]byte) (time.Duration, error) {
 			return 0, fmt.Errorf("%w: rank %d's shared-memory address has %d bytes", rma.ErrMismatch, rank, len(c))
 		}
 		n.addresses[rank], n.pids[address(c).pid()] = address(c), true
-		least = sooner(least, address(c).timeout())
+		least = transport.ShorterTimeout(least, address(c).timeout())
 	}
 	n.t.goWork(n.accept)
 	return least, nil
@@ -147,7 +142,7 @@ func (n *processes) monitorAccepted(conn *net.UnixConn, pid int) {
 }
 
 // hold swaps arenas over a connection, sends the notice, and stays until the connection closes or
-// brings a notice, which says that the peer has given this rank up. It returns whom it met, or nil.
+// brings a notice, which says that the peer has given this rank up. It returns the peer, or nil.
 func (n *processes) hold(conn *net.UnixConn, pid int, notice []byte) *peer {
 	n.mu.Lock()
 	open := n.conns != nil
@@ -182,12 +177,12 @@ func (n *processes) handshake(conn *net.UnixConn, pid int) *peer {
 	hello := binary.LittleEndian.AppendUint32(nil, uint32(n.t.cfg.Rank))
 	_, _, _ = conn.WriteMsgUnix(hello, unix.UnixRights(n.fd), nil) // a failure shows in the read
 	control := make([]byte, unix.CmsgSpace(4))
-	size, controlSize, _, _, err := conn.ReadMsgUnix(hello, control)
+	size, oobSize, _, _, err := conn.ReadMsgUnix(hello, control)
 	if err != nil {
 		return nil
 	}
 	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(control[:controlSize]); len(messages) == 1 {
+	if messages, _ := unix.ParseSocketControlMessage(control[:oobSize]); len(messages) == 1 {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
 	defer func() {
@@ -199,30 +194,16 @@ func (n *processes) handshake(conn *net.UnixConn, pid int) *peer {
 	if c, ok := n.addresses[rank]; !ok || c.pid() != pid || size != len(hello) || len(fds) != 1 {
 		return nil
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	f, err := n.adopt(rank, fds[0])
+	if err != nil {
+		return nil
+	}
 	p := n.t.peers[rank]
-	if _, met := n.arenas[rank]; !met {
-		mem, err := n.mapFile(fds[0], 0, inboxSize)
-		if err != nil {
-			return nil
-		}
-		n.arenas[rank], fds = fds[0], nil
-		p.attach(inboxAt(mem))
+	if f != nil {
+		fds = nil
+		p.attach(inboxAt(f.control))
 	}
 	return p
-}
-
-func (n *processes) view(p *peer, key uint64, size int) ([]byte, error) {
-	n.mu.Lock()
-	fd := n.arenas[p.rank]
-	n.mu.Unlock()
-	// Pages beyond the end of the file could be mapped, and would fault.
-	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) == nil && (size <= 0 || key > uint64(stat.Size) || uint64(size) > uint64(stat.Size)-key) {
-		return nil, fmt.Errorf("%w: rank %d has no %d bytes at key %d", rma.ErrRange, p.rank, size, key)
-	}
-	return n.mapFile(fd, key, size)
 }
 
 // evict kills the peer. Its socket, found alive after the pidfd is open, shows that the process id
@@ -276,10 +257,4 @@ func (n *processes) disconnect() {
 		conn.Close()
 	}
 	n.conns = nil
-}
-
-func (n *processes) free() {
-	for _, fd := range n.arenas {
-		unix.Close(fd)
-	}
 }

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/onesided/onesided/internal/sys"
@@ -52,28 +53,33 @@ func (in *inbox) offerRoom() {
 	}
 }
 
-// Catch spins for up to so many turns until there is a message. If the oldest is from the peer, it
-// goes to take in place of Deliver, and stays unless take reports true. The caller is the reader all
-// that time, so that no lock lies between the message's arrival and its use.
-func (t *Transport) Catch(peer, turns int, take func(*transport.Header, []byte) bool) (taken bool) {
+// Peek implements transport.Shared. The caller is the reader until Consume, so that no lock lies
+// between the message's arrival and its use.
+func (t *Transport) Peek(peer, spins int) (*transport.Header, []byte) {
 	if !t.reading.CompareAndSwap(0, 1) {
-		return false
+		return nil, nil
 	}
 	in, head := t.inbox, t.head.Load()
 	c := in.at(head)
-	for ; c == nil && turns > 0; turns-- {
+	for ; c == nil && spins > 0; spins-- {
 		sys.Relax()
 		c = in.at(head)
 	}
-	if c != nil && int(c.from.get()) == peer && !t.peers[peer].lost {
-		t.caught.Decode(&c.header)
-		if taken = take(&t.caught, in.payload(c)); taken {
-			t.consume(c, head+1)
-			in.offerRoom()
-		}
+	if c == nil || int(c.from.get()) != peer || t.peers[peer].lost {
+		sys.StoreRelease(&t.reading, 0)
+		return nil, nil
+	}
+	t.peeked.Decode(&c.header)
+	return &t.peeked, in.payload(c)
+}
+
+// Consume implements transport.Shared.
+func (t *Transport) Consume(taken bool) {
+	if head := t.head.Load(); taken {
+		t.consume(&t.inbox.cells[head%cellCount], head+1)
+		t.inbox.offerRoom()
 	}
 	sys.StoreRelease(&t.reading, 0)
-	return taken
 }
 
 // BusyPoll implements transport.Transport.
@@ -84,17 +90,16 @@ func (t *Transport) BusyPoll(on bool) {
 	}
 }
 
-// FutexWait lets the goroutine that busy-polls sleep in the kernel, until a message that is not Quiet, FutexWake
-// or the timeout. It does not if wanted, which it calls when those can no longer be missed, says no.
-func (t *Transport) FutexWait(timeout time.Duration, wanted func() bool) {
+// FutexWait implements transport.Shared.
+func (t *Transport) FutexWait(timeout time.Duration, news *atomic.Uint32, seen uint32) {
 	in := t.inbox
-	if in.futexWaiting.Store(yes); !t.pending() && wanted() {
+	if in.futexWaiting.Store(yes); !t.pending() && news.Load() == seen {
 		sys.FutexWait(&in.futexWaiting, yes, timeout)
 	}
 	sys.StoreRelease(&in.futexWaiting, 0)
 }
 
-// FutexWake ends a FutexWait, if there is one.
+// FutexWake implements transport.Shared.
 func (t *Transport) FutexWake() { wake(&t.inbox.futexWaiting) }
 
 // forceProgress has the transport's goroutine deliver although somebody busy-polls. That may be the caller,
@@ -114,49 +119,41 @@ func (t *Transport) Expect(on bool) {
 	}
 }
 
-// serve delivers while nobody else does.
-func (t *Transport) serve() {
-	in := t.inbox
-	for {
-		in.asleep.Store(yes)
-		if t.closed.Load() {
-			return
+// source is the transport as transport.Serve sees it.
+type source Transport
+
+func (s *source) Sleep() bool {
+	t, in := (*Transport)(s), s.inbox
+	for in.asleep.Store(yes); !t.closed.Load(); in.asleep.Store(yes) {
+		if in.busyPolled.Load() == 0 && t.pending() {
+			in.asleep.Store(0)
+			return true
 		}
-		if in.busyPolled.Load() != 0 || !t.pending() {
-			t.sleeps.Add(1)
-			sys.Sleep(&in.asleep, yes, 0)
-			continue
-		}
-		in.asleep.Store(0)
-		t.cfg.Woken.Call()
-		t.serveAwhile()
+		t.sleeps.Add(1)
+		sys.Sleep(&in.asleep, yes, 0)
 	}
+	return false
 }
 
-// idle watches the inbox for about as long as a round trip takes, and then offers the core.
-func (t *Transport) idle() {
+// Drain waits for another goroutine that is reading, as that one may leave a message behind.
+func (s *source) Drain() bool {
+	t := (*Transport)(s)
+	for backoff := (sys.Backoff{}); t.pending() && !s.BusyPolled(); backoff.Pause() {
+		if t.Poll() {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *source) BusyPolled() bool { return s.inbox.busyPolled.Load() != 0 || s.closed.Load() }
+
+// Idle watches the inbox for about as long as a round trip takes, and then offers the core.
+func (s *source) Idle() {
 	for range 64 {
-		if sys.Relax(); t.pending() {
+		if sys.Relax(); (*Transport)(s).pending() {
 			return
 		}
 	}
-	t.yield()
-}
-
-func (t *Transport) serveAwhile() {
-	var backoff sys.Backoff
-	first := sys.Now()
-	for last := first; t.inbox.busyPolled.Load() == 0 && !t.closed.Load(); {
-		switch {
-		case t.Poll():
-			t.cfg.Served.Call()
-			last, backoff = sys.Now(), sys.Backoff{}
-		case t.pending(): // another goroutine is reading
-			backoff.Pause()
-		case t.cfg.Crowded || sys.Now()-last > transport.Linger(last-first):
-			return
-		default:
-			t.idle()
-		}
-	}
+	s.yield()
 }

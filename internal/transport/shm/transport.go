@@ -18,10 +18,12 @@ import (
 
 // A backend is how ranks find each other, share memory and learn of deaths.
 type backend interface {
-	Allocate(n int) ([]byte, uint64, error)
-	Share(mem []byte) (uint64, bool)
-	Release(mem []byte, key uint64)
-	Unmap(mem []byte)
+	Allocate(n int) ([]byte, error)
+	Release(mem []byte)
+	Export(mem []byte) (transport.Location, func())
+	Unmap(mem []byte, soon bool)
+	Discard(peer int, at transport.Location, n uint64)
+	Stripes(mem []byte) ([]byte, uint64)
 	Address() []byte
 
 	// start returns the shortest Timeout, other than 0, of this rank and its neighbours, or 0.
@@ -30,14 +32,16 @@ type backend interface {
 	monitor(p *peer)
 	// evict makes the peer stop storing, so that Transport.lose follows. It may block.
 	evict(p *peer)
-	view(p *peer, key uint64, n int) ([]byte, error)
+	view(rank int, at transport.Location, n int) ([]byte, error)
+	// forget lets go of what a lost rank shared.
+	forget(rank int)
 	yield()
 	// disconnect ends what blocks in monitor and evict, and free gives back the memory.
 	disconnect()
 	free()
 }
 
-// Transport implements transport.Transport and transport.Mapper.
+// Transport implements transport.Shared.
 type Transport struct {
 	backend
 	cfg   transport.Config
@@ -46,7 +50,7 @@ type Transport struct {
 
 	reading atomic.Uint32    // the reader's lock
 	head    atomic.Uint32    // the reader's own copy of inbox.head
-	caught  transport.Header // the reader's; a local one would escape
+	peeked  transport.Header // the reader's; a local one would escape
 
 	closed  atomic.Bool
 	done    chan struct{}
@@ -61,8 +65,7 @@ func newTransport(cfg transport.Config) *Transport {
 	return &Transport{cfg: cfg, peers: make([]*peer, len(cfg.Arch)), done: make(chan struct{})}
 }
 
-// SetCrowded sets Config.Crowded, which ranks learn together with each other's addresses. It must come
-// before Start.
+// SetCrowded implements transport.Shared.
 func (t *Transport) SetCrowded(crowded bool) { t.cfg.Crowded = crowded }
 
 // Start implements transport.Transport. A rank always reaches itself.
@@ -77,10 +80,10 @@ func (t *Transport) Start(addresses [][]byte) error {
 	if err != nil {
 		return err
 	}
-	if least > 0 {
-		t.goWork(func() { t.heartbeat(least) })
-	}
-	t.serving.Go(t.serve)
+	t.goWork(func() {
+		transport.Heartbeat(&t.cfg, least, t.done, t.beat, func(rank int) { t.Evict(rank, transport.ErrSilent) })
+	})
+	t.serving.Go(func() { transport.Serve(&t.cfg, (*source)(t)) })
 	return nil
 }
 
@@ -100,11 +103,16 @@ func (t *Transport) MaxPayload() int { return transport.MinPayload }
 
 // Send implements transport.Transport.
 func (t *Transport) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
-	return t.TrySend(rank, &h, payload, mode) || t.sendSlow(t.peers[rank], &h, payload, mode)
+	return t.trySend(rank, &h, payload, mode) || t.sendSlow(t.peers[rank], &h, payload, mode)
 }
 
-// TrySend is Send, but gives up if anything is in the way.
-func (t *Transport) TrySend(rank int, h *transport.Header, payload []byte, mode transport.Mode) bool {
+// Inject implements transport.Shared.
+func (t *Transport) Inject(rank int, h transport.Header, payload []byte) bool {
+	return t.trySend(rank, &h, payload, transport.Quiet)
+}
+
+// trySend is Send, but gives up if anything is in the way.
+func (t *Transport) trySend(rank int, h *transport.Header, payload []byte, mode transport.Mode) bool {
 	debug.Assert(len(payload) <= transport.MinPayload, t.cfg.Rank, "a payload fits in an inbox")
 	in := t.peers[rank].inbox.Load()
 	if in == nil || !in.writer.CompareAndSwap(0, le(uint32(t.cfg.Rank+1))) {
@@ -166,12 +174,11 @@ func (t *Transport) takeWriter(in *inbox, holder uint32) bool {
 }
 
 // Map implements transport.Mapper.
-func (t *Transport) Map(rank int, key uint64, n int) ([]byte, error) {
-	p := t.peers[rank]
-	if t.reach(p, true) == nil {
+func (t *Transport) Map(rank int, at transport.Location, n int) ([]byte, error) {
+	if t.reach(t.peers[rank], true) == nil {
 		return nil, errGone
 	}
-	return t.view(p, key, n)
+	return t.view(rank, at, n)
 }
 
 // Counters implements transport.Counted.

@@ -2,55 +2,24 @@ package tcp
 
 import (
 	"fmt"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/onesided/onesided/internal/transport"
 )
 
-const beatsPerTimeout = 8
-
-// heartbeatPeriod suits the least patient of this rank and its peers. It is 0 if all wait forever.
-func (e *endpoint) heartbeatPeriod() time.Duration {
+func (e *endpoint) heartbeat() {
 	least := e.cfg.Timeout
 	for rank := range e.peers {
-		if t := e.peers[rank].address.timeout; t > 0 && (least <= 0 || t < least) {
-			least = t
-		}
+		least = transport.ShorterTimeout(least, e.peers[rank].address.timeout)
 	}
-	if least <= 0 {
-		return 0
-	}
-	return max(least/beatsPerTimeout, time.Millisecond)
+	transport.Heartbeat(&e.cfg, least, e.stop, e.sendHeartbeat, func(rank int) { e.Evict(rank, e.peers[rank].silent()) })
 }
 
-// beat sends heartbeats and cuts silent peers. It counts silence in its own ticks, and a ticker
-// drops those that are missed, so a process that was stopped accuses nobody when it wakes.
-func (e *endpoint) beat(period time.Duration) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	silence := make([]time.Duration, len(e.peers))
-	for {
-		select {
-		case <-e.stop:
-			return
-		case <-ticker.C:
-		}
-		for rank := range e.peers {
-			p := &e.peers[rank]
-			if !e.sendHeartbeat(p) {
-				silence[rank] = 0
-			} else if silence[rank] += period; e.cfg.Timeout > 0 && silence[rank] >= e.cfg.Timeout {
-				e.Evict(rank, p.silent())
-			}
-		}
-	}
-}
-
-// sendHeartbeat sends the peer a heartbeat, and reports whether it owed a sign of life and gave none. Bytes
+// sendHeartbeat also reports whether the peer owed a sign of life and gave none. Bytes
 // that wait in the socket are such a sign: then it is this rank that is slow.
-func (e *endpoint) sendHeartbeat(p *peer) (silent bool) {
+func (e *endpoint) sendHeartbeat(rank int) (silent bool) {
+	p := &e.peers[rank]
 	l := p.link.Load()
 	if l == nil {
 		return p.dialed.Load() && p.settled.Err() == nil && !p.heard.Swap(false)

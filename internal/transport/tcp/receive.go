@@ -4,10 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
-
-	"github.com/onesided/onesided/internal/sys"
-	"github.com/onesided/onesided/internal/transport"
 )
 
 const (
@@ -56,33 +52,29 @@ func (e *endpoint) sweep() (found bool) {
 	return found
 }
 
-// serve is the background goroutine.
-func (e *endpoint) serve() {
-	p := &e.poller
-	for {
-		if !p.sleep() {
-			continue
-		}
-		select {
-		case <-e.stop:
-			return
-		default:
-		}
-		e.counts.wakeups.Add(1)
-		e.cfg.Woken.Call()
-		for first, last := sys.Now(), time.Duration(0); !p.disarmed.Load(); {
-			p.mu.Lock()
-			found := e.sweep()
-			p.mu.Unlock()
-			if found {
-				e.cfg.Served.Call()
-				last = sys.Now()
-			} else if e.cfg.Crowded || last == 0 || sys.Now()-last > transport.Linger(last-first) {
-				break
-			}
-		}
+// source is the endpoint as transport.Serve sees it.
+type source struct{ *endpoint }
+
+func (s source) Sleep() bool {
+	for !s.poller.sleep() {
+	}
+	select {
+	case <-s.stop:
+		return false
+	default:
+		s.counts.wakeups.Add(1)
+		return true
 	}
 }
+
+func (s source) Drain() bool {
+	s.poller.mu.Lock()
+	defer s.poller.mu.Unlock()
+	return s.sweep()
+}
+
+func (s source) BusyPolled() bool { return s.poller.disarmed.Load() }
+func (source) Idle()              {}
 
 // enroll has a new link polled. It reads at once, as TLS may hold records that epoll cannot see.
 func (e *endpoint) enroll(l *link) {

@@ -39,6 +39,9 @@ type counts struct {
 	framesIn, bytesIn            atomic.Uint64
 }
 
+// Provider is this transport, for a rank's list of them.
+var Provider = transport.Provider{Name: "tcp", Open: Open}
+
 // Open listens on the addresses that cfg allows. The result is also a [transport.Counted].
 func Open(cfg transport.Config) (transport.Transport, error) {
 	e := &endpoint{cfg: cfg, peers: make([]peer, len(cfg.Arch)), stop: make(chan struct{})}
@@ -84,10 +87,8 @@ func (e *endpoint) Start(addresses [][]byte) error {
 		return fmt.Errorf("tcp: %w", rma.ErrClosed)
 	}
 	e.started = true
-	e.running.Go(e.serve)
-	if period := e.heartbeatPeriod(); period > 0 {
-		e.running.Go(func() { e.beat(period) })
-	}
+	e.running.Go(func() { transport.Serve(&e.cfg, source{e}) })
+	e.running.Go(e.heartbeat)
 	for _, l := range e.listeners {
 		e.connecting.Go(func() { auth.Serve(listener{l}, e.identity(&e.address), e.admit, nil) })
 	}

@@ -1,0 +1,155 @@
+package collective
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
+	"github.com/onesided/onesided/rma"
+)
+
+// A tree is one rank's place in a binomial tree. Its subtree is the span ranks from itself on, round
+// the group, and its children are at the distances 2^k within that.
+type tree struct{ rank, size, parent, span int }
+
+func (c *Team) tree(root int) tree {
+	size := c.g.Size()
+	place := wrap(c.g.Me+size-root, size)
+	if place == 0 {
+		return tree{c.g.Me, size, nobody, size}
+	}
+	low := place & -place
+	return tree{c.g.Me, size, wrap(c.g.Me+size-low, size), min(low, size-place)}
+}
+
+func (t tree) child(d int) int { return wrap(t.rank+d, t.size) }
+
+// farthest returns the distance of the last child, or 0.
+func (t tree) farthest() int { return 1 << bits.Len(uint(t.span-1)) >> 1 }
+
+// Bcast copies the root's data to every rank.
+func (c *Team) Bcast(d Data, root int) (err error) {
+	if err := c.admit(d.Type, root); err != nil {
+		return err
+	}
+	c.begin(tagBcast, d.Type)
+	t := c.tree(root)
+	defer c.end(&err)
+	c.receive(t.parent, d.Bytes)
+	for distance := t.farthest(); distance > 0; distance /= 2 {
+		c.send(t.child(distance), d.Bytes)
+	}
+	return nil
+}
+
+// gather fills the blocks of the subtree, of which the first is this rank's, and passes them up.
+func (c *Team) gather(t tree, b blocks) {
+	for d := 1; d < t.span; d *= 2 {
+		c.receive(t.child(d), b.run(d, min(2*d, t.span)))
+	}
+	c.send(t.parent, b.run(0, t.span))
+}
+
+// scatter gets the blocks of the subtree, and passes them down.
+func (c *Team) scatter(t tree, b blocks) {
+	c.receive(t.parent, b.run(0, t.span))
+	for d := t.farthest(); d > 0; d /= 2 {
+		c.send(t.child(d), b.run(d, min(2*d, t.span)))
+	}
+}
+
+// Gather puts every rank's src in the root's dst, in rank order.
+func (c *Team) Gather(dst []byte, src Data, root int) (err error) {
+	if err := c.admit(src.Type, root); err != nil {
+		return err
+	}
+	c.begin(tagGather, src.Type)
+	t := c.tree(root)
+	defer c.end(&err)
+	b := c.even(t.span, len(src.Bytes))
+	if c.g.Me == root {
+		c.need("dst", dst, len(b.buf))
+	}
+	bulk.Copy(b.run(0, 1), src.Bytes)
+	if c.gather(t, b); c.g.Me == root && c.err == nil {
+		rotate(dst, b.buf, root*b.size)
+	}
+	return nil
+}
+
+// Scatter gives each rank its part of the root's src.
+func (c *Team) Scatter(dst Data, src []byte, root int) (err error) {
+	if err := c.admit(dst.Type, root); err != nil {
+		return err
+	}
+	c.begin(tagScatter, dst.Type)
+	t := c.tree(root)
+	defer c.end(&err)
+	b := c.even(t.span, len(dst.Bytes))
+	if c.g.Me == root && len(src) != len(b.buf) {
+		c.fail(fmt.Errorf("%w: src has %d elements, not %d for each of %d ranks", rma.ErrRange, len(src)/c.typ.Size, b.size/c.typ.Size, c.g.Size()))
+	} else if c.g.Me == root {
+		rotate(b.buf, src, len(src)-root*b.size)
+	}
+	if c.scatter(t, b); c.err == nil {
+		bulk.Copy(dst.Bytes, b.run(0, 1))
+	}
+	return nil
+}
+
+// Gatherv returns every rank's src at the root, and nil elsewhere.
+func (c *Team) Gatherv(src Data, root int) (parts [][]byte, err error) {
+	if err := c.admit(src.Type, root); err != nil {
+		return nil, err
+	}
+	c.begin(tagGatherv, sizeType)
+	t := c.tree(root)
+	defer c.end(&err)
+	sizes := make([]uint64, t.span)
+	sizes[0] = uint64(len(src.Bytes))
+	c.gather(t, blocksOf(sizes))
+	b := c.uneven(sizes, src.Type)
+	bulk.Copy(b.run(0, 1), src.Bytes)
+	if c.gather(t, b); c.g.Me == root && c.err == nil {
+		return b.parts(root), nil
+	}
+	return nil, nil
+}
+
+// Scatterv returns this rank's one of the root's parts.
+func (c *Team) Scatterv(typ *datatype.Type, parts [][]byte, root int) (mine []byte, err error) {
+	if err := c.admit(typ, root); err != nil {
+		return nil, err
+	}
+	c.begin(tagScatterv, sizeType)
+	t := c.tree(root)
+	defer c.end(&err)
+	sizes := make([]uint64, t.span)
+	if c.g.Me != root || !c.hasParts(parts) {
+		parts = nil
+	}
+	for i := range parts {
+		sizes[i] = uint64(len(parts[t.child(i)]))
+	}
+	c.scatter(t, blocksOf(sizes))
+	b := c.uneven(sizes, typ)
+	for i := range parts {
+		bulk.Copy(b.run(i, i+1), parts[t.child(i)])
+	}
+	if c.scatter(t, b); c.err != nil {
+		return nil, nil
+	}
+	if mine = b.run(0, 1); t.span > 1 { // keep the subtree's data from living on
+		mine = append(datatype.NewBytes(len(mine))[:0], mine...)
+	}
+	return mine, nil
+}
+
+// hasParts fails the collective unless there is a part for each rank.
+func (c *Team) hasParts(parts [][]byte) bool {
+	if len(parts) != c.g.Size() {
+		c.fail(fmt.Errorf("%w: %d parts for %d ranks", rma.ErrRange, len(parts), c.g.Size()))
+	}
+	return len(parts) == c.g.Size()
+}

@@ -1,0 +1,185 @@
+// Package collective has the algorithms of the collective calls, built from the steps of package message.
+package collective
+
+import (
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/message"
+	"github.com/onesided/onesided/rma"
+)
+
+// Team is one rank's state of the collectives of a group, which run one at a time. Each is a fixed
+// schedule of steps, and a rank keeps to it whatever goes wrong, so that nobody waits for it in vain:
+//
+//   - After an error of one rank's making, the steps send that error in place of data.
+//   - After a failure or a revocation, of which every rank hears, they do nothing.
+//
+// Some collectives add a second part for long data. Their first part reaches every rank from every
+// other, so all learn it if they differ on whether there is one: they have diverged.
+type Team struct {
+	g *group.Group
+	m *message.Matcher
+
+	begun       atomic.Uint64           // the number of this collective, from 1
+	abortedFrom atomic.Uint64           // see abort; 0 if none is aborted
+	tokens      [maxSteps]atomic.Uint32 // how many have come for each step of a barrier
+
+	mu        sync.Mutex       // held during a collective; it guards the rest
+	taken     [maxSteps]uint32 // how many of the tokens were awaited
+	abstained bool             // see confirm
+	tag       int
+	typ       *datatype.Type
+	err       error
+	broken    bool // the schedule is left
+	diverged  bool
+	small     []byte
+	large     *[]byte
+}
+
+// Data is the memory of a slice, and its element type.
+type Data = message.Data
+
+const maxSteps = 18 // enough for bootstrap.MaxRanks
+
+// The tags of the collectives.
+const (
+	tagBarrier = iota
+	tagBcast
+	tagReduce
+	tagAllreduce
+	tagScan
+	tagExscan
+	tagGather
+	tagScatter
+	tagAllgather
+	tagAlltoall
+	tagGatherv
+	tagScatterv
+	tagAllgatherv
+	tagAlltoallv
+	tagShare
+	tagCount
+
+	tagLong = 1 << 8 // added if the second part is to follow
+)
+
+var tagNames = [tagCount]string{
+	"Barrier", "Bcast", "Reduce", "Allreduce", "Scan", "Exscan", "Gather", "Scatter", "Allgather", "Alltoall",
+	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "a constructor",
+}
+
+func tagName(tag int) string { return tagNames[uint(tag&^tagLong)%tagCount] }
+
+// nobody is the peer of a step that only sends, or only receives.
+const nobody = -1
+
+// begin waits for the previous collective to end. The caller must call end.
+func (c *Team) begin(tag int, typ *datatype.Type) {
+	c.mu.Lock()
+	c.begun.Add(1)
+	c.tag, c.typ = tag, typ
+	if err := c.g.Err(); err != nil {
+		c.giveUp(err)
+	} else if c.g.Node.Members.Losses() != nil {
+		c.giveUp(c.g.Failure())
+	}
+}
+
+// end ends the collective, and stores its error.
+func (c *Team) end(err *error) {
+	if *err = c.err; c.err != nil {
+		c.err, c.broken, c.diverged = nil, false, false
+	}
+	if c.large != nil {
+		spareScratch.Put(c.large)
+		c.large = nil
+	}
+	c.mu.Unlock()
+}
+
+// giveUp leaves the schedule, if err is not nil.
+func (c *Team) giveUp(err error) {
+	if err == nil || c.broken {
+		return
+	}
+	if c.err, c.broken = err, true; c.g.Failure() != nil {
+		c.abort(c.begun.Load())
+	}
+}
+
+// fail records an error of this rank's making, if it is the first.
+func (c *Team) fail(err error) {
+	if err != nil && c.err == nil {
+		c.err = group.Blame(c.g.Me, err)
+	}
+}
+
+// need fails the collective unless a buffer is long enough.
+func (c *Team) need(name string, buf []byte, bytes int) {
+	if len(buf) < bytes {
+		c.fail(fmt.Errorf("%w: %s has %d elements, and needs %d", rma.ErrRange, name, len(buf)/c.typ.Size, bytes/c.typ.Size))
+	}
+}
+
+// times returns the bytes of n blocks. If they overflow, it fails the collective and returns 0.
+func (c *Team) times(n, block int) int {
+	if block > 0 && n > math.MaxInt/block {
+		c.fail(fmt.Errorf("%w: %d times %d bytes", rma.ErrNoMemory, n, block))
+		return 0
+	}
+	return n * block
+}
+
+var spareScratch = sync.Pool{New: func() any { return new([]byte) }}
+
+// scratch returns n bytes that last until the next call, or the end of the collective.
+func (c *Team) scratch(n int) []byte {
+	const keep = 4 << 10
+	buf := &c.small
+	if n > keep {
+		if c.large == nil {
+			c.large = spareScratch.Get().(*[]byte)
+		}
+		buf = c.large
+	}
+	if cap(*buf) < n {
+		*buf = datatype.NewBytes(n)
+	}
+	return (*buf)[:n]
+}
+
+// step sends out to one rank, and receives in from another. It reports whether all is still well.
+func (c *Team) step(to int, out []byte, from int, in []byte) bool {
+	if c.broken {
+		return false
+	}
+	if c.err != nil {
+		in = nil
+	}
+	got, err := c.m.Step(&message.Outgoing{Data: Data{Bytes: out, Type: c.typ}, To: to, Tag: c.tag, Err: c.err, Diverged: c.diverged}, from, in, tagName(c.tag))
+	if err != nil {
+		c.giveUp(err)
+	} else if got.Err != nil || got.Tag != c.tag {
+		c.reject(from, got)
+	}
+	return c.err == nil
+}
+
+func (c *Team) send(to int, out []byte) bool     { return c.step(to, out, nobody, nil) }
+func (c *Team) receive(from int, in []byte) bool { return c.step(nobody, nil, from, in) }
+
+// reject acts on a receive that went wrong.
+func (c *Team) reject(from int, got message.Incoming) {
+	c.diverged = c.diverged || got.Diverged || got.Tag != c.tag
+	if got.Tag&^tagLong != c.tag&^tagLong {
+		c.fail(group.Blame(from, fmt.Errorf("%w: it is in %s, and rank %d in %s", rma.ErrMismatch, tagName(got.Tag), c.g.Me, tagName(c.tag))))
+	} else if got.Tag != c.tag && !got.Sent {
+		c.fail(group.Blame(from, fmt.Errorf("%w: its length differs from rank %d's", rma.ErrMismatch, c.g.Me)))
+	}
+	c.fail(got.Err)
+}

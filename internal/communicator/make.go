@@ -1,0 +1,118 @@
+package communicator
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/rma"
+)
+
+// newComm returns a communicator without members, even with an error. It is revoked with parent,
+// unless that is nil.
+func (r *rank) newComm(parent *group.Group) (*Comm, error) {
+	c := &Comm{rank: r}
+	c.team.Init(&c.group, &c.messages, r.flow)
+	return c, r.registry.Init(&c.group, parent)
+}
+
+// shareIDs is collective, and returns every rank's record, each with the id of its child at the end.
+func (c *Comm) shareIDs(child *Comm, record []byte, status error) ([][]byte, error) {
+	record = binary.LittleEndian.AppendUint32(record, child.group.ID)
+	records, err := c.team.Share(record, status)
+	if odd := slices.IndexFunc(records, func(r []byte) bool { return len(r) != len(record) }); odd >= 0 {
+		err = group.Blame(odd, fmt.Errorf("%w: it is in another constructor", rma.ErrMismatch))
+	}
+	if err != nil {
+		child.group.Abandon()
+	}
+	return records, err
+}
+
+// Dup is collective, and returns an independent duplicate.
+func (c *Comm) Dup() (*Comm, error) { return c.duplicate(nil, nil) }
+
+// Fork is collective, and returns a window's duplicate, which is revoked with c but not closed with
+// it. attach returns the window, which gets no call unless Fork succeeds.
+func (c *Comm) Fork(attach func(child *Comm) group.Resource) (*Comm, error) {
+	return c.duplicate(c.Group(), attach)
+}
+
+func (c *Comm) duplicate(parent *group.Group, attach func(*Comm) group.Resource) (*Comm, error) {
+	if err := c.Group().Usable(); err != nil {
+		return nil, err
+	}
+	child, status := c.rank.newComm(parent)
+	if attach != nil {
+		child.group.Attach(group.ResourceKinds, attach(child))
+	}
+	records, err := c.shareIDs(child, nil, status)
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]uint32, len(records))
+	for rank, record := range records {
+		ids[rank] = binary.LittleEndian.Uint32(record)
+	}
+	child.group.Open(&c.group, nil, ids)
+	return child, nil
+}
+
+// Split is collective, and returns the communicator of the members with this color, ordered by key
+// and then by rank; nil for a negative color.
+func (c *Comm) Split(color, key int) (*Comm, error) {
+	if err := c.Group().Usable(); err != nil {
+		return nil, err
+	}
+	le := binary.LittleEndian
+	child, status := c.rank.newComm(nil)
+	records, err := c.shareIDs(child, le.AppendUint64(le.AppendUint64(nil, uint64(color)), uint64(key)), status)
+	if err != nil || color < 0 {
+		child.group.Abandon()
+		return nil, err
+	}
+	var ranks []int
+	for rank, record := range records {
+		if le.Uint64(record) == uint64(color) {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.SortStableFunc(ranks, func(a, b int) int {
+		return cmp.Compare(int64(le.Uint64(records[a][8:])), int64(le.Uint64(records[b][8:])))
+	})
+	ids := make([]uint32, len(ranks))
+	for i, rank := range ranks {
+		ids[i] = le.Uint32(records[rank][16:])
+	}
+	child.group.Open(&c.group, ranks, ids)
+	return child, nil
+}
+
+// SplitShared is Split into the communicators whose members can map each other's memory.
+func (c *Comm) SplitShared() (*Comm, error) {
+	if err := c.Group().Usable(); err != nil {
+		return nil, err
+	}
+	first := 0
+	for !c.group.Peer(first).Shared {
+		first++
+	}
+	return c.Split(first, 0)
+}
+
+// Self returns the communicator of this rank alone: the same one, until it is closed or revoked.
+func (c *Comm) Self() *Comm {
+	if c.Group().Size() == 0 {
+		return c
+	}
+	r := c.rank
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.self.Group().Err() != nil {
+		r.self, _ = r.newComm(nil) // its calls return the error
+		r.self.group.Open(nil, []int{r.node.Rank}, []uint32{r.self.group.ID})
+	}
+	return r.self
+}

@@ -1,0 +1,271 @@
+package lock
+
+import (
+	"maps"
+	"time"
+
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// Server takes steps on this rank's cells for the ranks that cannot reach them, or are dead. Its
+// lock guards all of it, and whatever else the window's server does.
+type Server struct {
+	CombiningLock[client]
+	// Granted is called under the lock when the wait that Enqueue began has ended.
+	Granted func(rank int)
+	// Closed says that the cells' memory is released.
+	Closed bool
+
+	table  *Table
+	mem    []byte
+	remote transport.Remote
+
+	waiting  map[client]request
+	reserved map[client]time.Duration // until when
+	bypass   map[int]bypassTimeout    // by rank, unless it is the shortest
+	timer    *time.Timer
+	timerAt  time.Duration // 0 if it is not set
+}
+
+type client struct {
+	index uint32
+	rank  int
+}
+
+type request struct {
+	mode     Mode
+	ticket   uint64        // 0 if Granted is to be called
+	bypassAt time.Duration // 0 if it is no reader of an epoch lock
+}
+
+func (s *Server) cell(index uint32) Cell {
+	return s.table.cell(ID{uint32(s.table.g.Me), index}, s.mem, s.remote)
+}
+
+// serve takes a call whose index is in range.
+func (s *Server) serve(from int, q transport.Header) {
+	s.Lock()
+	defer s.Unlock()
+	if s.Closed {
+		return
+	}
+	c, r, cell := client{q.B, from}, request{mode: Mode(q.Flags), ticket: q.Y}, s.cell(q.B)
+	o := Outcome{Result: Busy}
+	switch v := verb(q.Code); {
+	case v == verbTry:
+		o = outcomeOf(&cell, cell.TryHard(from, r.mode))
+	case v == verbAcquire:
+		if r.mode == Read { // a reservation is for writing, and no release would end it
+			s.unreserve(c, &cell)
+		}
+		result := cell.Try(from, r.mode)
+		if result == Busy {
+			s.enqueue(c, r, &cell)
+			return
+		}
+		o = outcomeOf(&cell, result)
+	case v == verbCancel:
+		delete(s.waiting, c)
+		if cell.Cancel(from); cell.HeldBy(from) && r.mode != Read { // the grant crossed this message
+			s.release(c, &cell, false, 0)
+		}
+		s.unreserve(c, &cell)
+	case v == verbAdopt && cell.Adopt(from, int(q.X)):
+		o.Result = Granted
+		s.unreserve(c, &cell) // a repair may end with no release to do it
+	case v == verbUnreserve:
+		s.unreserve(c, &cell)
+	case v == verbStatus:
+		o = statusOf(&cell)
+		o.status = cell.String()
+	case v == verbRelease && r.mode == Read:
+		if cell.Reads(from) {
+			cell.Leave(from)
+		}
+	case !cell.HeldBy(from):
+	case v == verbWithdraw:
+		delete(s.reserved, c)
+		cell.Withdraw(from)
+	case v == verbAbandon && q.X < uint64(s.table.g.Size()):
+		cell.Abandon(int(q.X))
+	case v == verbRelease, v == verbPark:
+		s.release(c, &cell, v == verbPark, time.Duration(q.X))
+	}
+	if r.ticket != 0 {
+		s.answer(c, r, &cell, o)
+	}
+}
+
+// TryEpoch takes the epoch lock for a rank whose request came with its operations, if it is free. The
+// caller holds the server's lock, as for Enqueue and ReleaseEpoch.
+func (s *Server) TryEpoch(rank int, mode Mode) bool {
+	cell := s.cell(0)
+	if cell.Try(rank, mode) != Granted {
+		return false
+	}
+	delete(s.bypass, rank)
+	return true
+}
+
+// Enqueue makes a rank wait for the epoch lock. Granted may be called before it returns.
+func (s *Server) Enqueue(rank int, mode Mode) {
+	r, cell := request{mode: mode}, s.cell(0)
+	if now := sys.Now(); mode == Read {
+		r.bypassAt = now + s.bypass[rank].duration()
+		s.setTimer(now, r.bypassAt)
+	}
+	s.enqueue(client{0, rank}, r, &cell)
+}
+
+// ReleaseEpoch ends a rank's hold of the epoch lock.
+func (s *Server) ReleaseEpoch(rank int, mode Mode) {
+	if cell := s.cell(0); mode == Read {
+		cell.Leave(rank)
+	} else {
+		cell.Release(rank)
+	}
+}
+
+func store[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
+func (s *Server) enqueue(c client, r request, cell *Cell) {
+	store(&s.waiting, c, r)
+	cell.Enqueue(c.rank, r.mode, Proxied)
+	s.step(c)
+}
+
+// step takes nothing for an evicted rank, which would die a holder. Evict passes the offer on.
+func (s *Server) step(c client) {
+	r, ok := s.waiting[c]
+	if g := s.table.g; !ok || g.Node.Members.Evicted(g.World(c.rank)) {
+		return
+	}
+	cell := s.cell(c.index)
+	if result := cell.Step(c.rank, r.mode); result != Busy {
+		delete(s.waiting, c)
+		delete(s.bypass, c.rank)
+		s.answer(c, r, &cell, outcomeOf(&cell, result))
+	}
+}
+
+func (s *Server) answer(c client, r request, cell *Cell, o Outcome) {
+	if r.ticket == 0 {
+		s.Granted(c.rank)
+		return
+	}
+	h := transport.Header{Kind: kindAnswer, Flags: uint8(r.mode), Code: uint16(o.Result), B: c.index, X: uint64(o.Holder), Y: r.ticket}
+	if o.Left {
+		h.Flags |= flagLeft
+	}
+	if o.Result == Granted {
+		if h.X = 0; r.mode != Read {
+			h.X = cell.Token()
+		}
+	}
+	var text []byte
+	if o.status != "" {
+		text = []byte(o.status)
+	}
+	s.table.g.Post(c.rank, h, text, 0)
+}
+
+// release reserves the client's place for a while if others wait. If park, that while is its quantum.
+func (s *Server) release(c client, cell *Cell, park bool, keep time.Duration) {
+	until, had := s.reserved[c]
+	var now time.Duration
+	if keep > 0 && (had && !park || cell.Awaited(c.rank)) { // a rival may be between two locks
+		if now = sys.Now(); !had || !park {
+			until = Later(now, keep)
+		}
+	} else {
+		until = 0
+	}
+	if until <= now {
+		s.unreserve(c, cell)
+		cell.Release(c.rank)
+		return
+	}
+	store(&s.reserved, c, until)
+	s.setTimer(now, until)
+	if cell.Reserve(c.rank); park {
+		cell.Park(c.rank)
+	} else {
+		cell.Release(c.rank)
+	}
+}
+
+func (s *Server) unreserve(c client, cell *Cell) {
+	if _, had := s.reserved[c]; had {
+		delete(s.reserved, c)
+		cell.Expire(c.rank)
+	}
+}
+
+func (s *Server) setTimer(now, at time.Duration) {
+	switch {
+	case s.timerAt != 0 && s.timerAt <= at:
+		return
+	case s.timer == nil:
+		s.timer = time.AfterFunc(at-now, s.expire)
+	default:
+		s.timer.Reset(at - now)
+	}
+	s.timerAt = at
+}
+
+// expire ends the reservations whose time is up, and lets the readers whose time is up bypass.
+func (s *Server) expire() {
+	s.Lock()
+	defer s.Unlock()
+	if s.timerAt = 0; s.Closed || s.table.g.IsShut() {
+		return
+	}
+	now := sys.Now()
+	for c, until := range s.reserved {
+		if cell := s.cell(c.index); until > now {
+			s.setTimer(now, until)
+		} else if !cell.HeldBy(c.rank) { // a holder's release must find its quantum over
+			s.unreserve(c, &cell)
+		}
+	}
+	for c, r := range s.waiting {
+		switch cell := s.cell(c.index); {
+		case r.bypassAt == 0:
+		case r.bypassAt > now:
+			s.setTimer(now, r.bypassAt)
+		case cell.Bypass(c.rank):
+			delete(s.waiting, c)
+			store(&s.bypass, c.rank, s.bypass[c.rank].doubled())
+			s.Granted(c.rank)
+		default:
+			s.setTimer(now, now+s.bypass[c.rank].duration())
+		}
+	}
+}
+
+// Evict clears a rank that is dead, or has left, out of every cell. The caller holds the lock.
+func (s *Server) Evict(rank int) {
+	maps.DeleteFunc(s.waiting, func(c client, _ request) bool { return c.rank == rank })
+	for index := uint32(0); !s.Closed && int(index) < len(s.mem)/s.table.cellSize; index++ {
+		if peek := s.table.cell(ID{Index: index}, s.mem, nil); peek.Troubled(rank) {
+			cell := s.cell(index)
+			cell.Evict(rank, s.table.Mutex)
+		}
+	}
+}
+
+// Close ends the server's use of the cells.
+func (s *Server) Close() {
+	s.Lock()
+	defer s.Unlock()
+	s.Closed, s.waiting = true, nil
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+}

@@ -1,0 +1,77 @@
+// Package message is point-to-point messages on a group: their matching with receives, the eager and
+// rendezvous protocols, and flow control.
+package message
+
+import (
+	"sync"
+
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// The kinds of messages on the wire.
+const (
+	kindEager  = group.MessageKinds + iota // B: tag; X: signature; Y: bytes; the data follows
+	kindOffer                              // the same without the data, and with the sender's ticket in X's upper half
+	kindClear                              // B: the sender's ticket; X: the receiver's; Y: the bytes that it wants
+	kindData                               // B: the receiver's ticket; Y: offset
+	kindRefuse                             // B: the ticket of a transfer whose other end was closed
+	kindCredit                             // to the registry; Y: bytes
+)
+
+const (
+	eventArrival  = group.EventMessages + iota
+	eventTransfer // plus the transfer's serial number
+)
+
+// Matcher is one rank's messages and receives on a group.
+type Matcher struct {
+	g       *group.Group
+	flow    *FlowControl
+	aborted func() bool // whether the current collective cannot end on every rank
+	step    transfer    // the receive of that collective
+
+	mu     sync.Mutex
+	boxes  [2]mailbox // of point-to-point messages, and of collectives
+	serial uint64     // counts the transfers
+	moving map[uint32]*transfer
+	ticket uint32
+}
+
+// Init attaches the matcher to a group.
+func (m *Matcher) Init(g *group.Group, flow *FlowControl, aborted func() bool) {
+	m.g, m.flow, m.aborted = g, flow, aborted
+	g.Attach(group.MessageKinds, m)
+}
+
+// Place implements group.Service.
+func (m *Matcher) Place(_ int, h transport.Header, n int) []byte {
+	if h.Kind != kindData {
+		return nil
+	}
+	return m.place(&h, n)
+}
+
+// Deliver implements group.Service.
+func (m *Matcher) Deliver(_ int, h transport.Header, payload []byte) {
+	switch h.Kind {
+	case kindEager, kindOffer:
+		m.onMessage(&h, payload)
+	case kindClear:
+		m.onClear(&h)
+	case kindData:
+		m.onData(&h, payload)
+	case kindRefuse:
+		m.onRefuse(&h)
+	}
+}
+
+// Lost implements group.Service.
+func (m *Matcher) Lost(int) { m.Stop() }
+
+// Stop implements group.Service. It fails the transfers that can never end.
+func (m *Matcher) Stop() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sweep()
+}

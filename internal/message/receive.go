@@ -1,0 +1,308 @@
+package message
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
+	"github.com/onesided/onesided/internal/errcodec"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/progress/request"
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
+)
+
+// Status describes a message.
+type Status struct{ Source, Tag, Count int }
+
+var (
+	nullStatus = Status{Source: ProcNull, Tag: AnyTag}
+	// NoStatus is the status of a receive that has no message.
+	NoStatus = Status{Source: AnySource, Tag: AnyTag}
+)
+
+func (t *transfer) status() Status { return Status{int(t.peer), int(t.tag), count(t.size, t.typ)} }
+
+func count(bytes int, typ *datatype.Type) int {
+	if bytes == typ.Size {
+		return 1
+	}
+	return bytes / typ.Size
+}
+
+// Receive waits for a message.
+func (m *Matcher) Receive(d Data, from, tag int) (Status, error) {
+	if err := m.checkEnvelope(d.Type, from, tag, true); err != nil {
+		return NoStatus, err
+	}
+	if from == ProcNull {
+		return nullStatus, nil
+	}
+	if got, ok := m.receiveInline(d, from, tag, 0); ok {
+		return Status{from, got, count(len(d.Bytes), d.Type)}, nil
+	}
+	t := spareTransfers.Get().(*transfer)
+	m.startReceive(t, d, from, tag, 0)
+	m.await(t, "a message", from)
+	status, err := t.status(), t.err
+	t.recycle()
+	return status, err
+}
+
+// receiveInline receives a message without posting a receive, and returns its tag. That works if nothing
+// else is in the mailbox, and the next message to arrive matches and just fills the buffer.
+func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8) (got int, ok bool) {
+	box := m.box(flags)
+	if from == AnySource || m.g.Mixed || len(d.Bytes) > eagerLimit || !box.isEmpty() {
+		return 0, false
+	}
+	world := m.g.World(from)
+	h, payload := m.g.Node.Peek(world)
+	if h == nil {
+		return 0, false
+	}
+	got = int(h.B)
+	ok = h.Object == m.g.ID && h.Kind == kindEager && h.Flags&^flagAwaited == flags && (tag == got || tag == AnyTag) &&
+		len(payload) == len(d.Bytes) && d.Type.Matches(uint32(h.X)) && box.isEmpty()
+	if ok {
+		copy(d.Bytes, payload)
+		m.flow.refundInline(world, len(payload))
+	}
+	m.g.Node.Shared.Consume(ok)
+	return got, ok
+}
+
+// Pending is a receive that nobody waits in.
+type Pending struct {
+	m *Matcher
+	t transfer
+}
+
+// StartReceive is Receive that does not wait. It fills in p, and returns its request.
+func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.State, error) {
+	if err := m.checkEnvelope(d.Type, from, tag, true); err != nil {
+		return nil, err
+	}
+	p.m = m
+	if from == ProcNull {
+		p.t.envelope, p.t.typ = envelope{ProcNull, AnyTag}, d.Type
+		return nil, nil
+	}
+	p.t.req = request.New(&m.g.Node.Progress)
+	m.startReceive(&p.t, d, from, tag, 0)
+	return p.t.req, nil
+}
+
+// Status describes the message, or is NoStatus until the receive is complete.
+func (p *Pending) Status() Status {
+	if p.m == nil || !p.t.req.Finished() {
+		return NoStatus
+	}
+	return p.t.status()
+}
+
+// Cancel completes the receive with no message, unless one has been matched.
+func (p *Pending) Cancel() bool {
+	if p.m == nil {
+		return false
+	}
+	p.m.g.Node.Progress.Poll()
+	return p.m.cancel(&p.t)
+}
+
+func (m *Matcher) cancel(t *transfer) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !t.queued {
+		return false
+	}
+	m.detach(t)
+	t.envelope = envelope{AnySource, AnyTag}
+	m.finish(t)
+	return true
+}
+
+// startReceive matches t with a message that has come, or else posts it.
+func (m *Matcher) startReceive(t *transfer, d Data, from, tag int, flags uint8) {
+	t.envelope, t.flags, t.buf, t.typ = envelope{int32(from), int32(tag)}, flags, d.Bytes, d.Type
+	box := m.box(flags)
+	m.mu.Lock()
+	m.serial++
+	t.serial = m.serial
+	if msg := box.message(t.envelope); msg != nil {
+		box.messages.take(msg)
+		m.accept(t, &msg.head, msg.buf)
+		msg.recycleMessage()
+	} else if err := m.obstacle(t.peer, flags); err != nil {
+		m.fail(t, err)
+	} else {
+		box.receives.add(t)
+	}
+	m.mu.Unlock()
+}
+
+func (m *Matcher) onMessage(h *transport.Header, payload []byte) {
+	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > eagerLimit) || h.Kind == kindOffer && len(payload) > 0 {
+		m.g.Evict(int(h.A), fmt.Errorf("it sent a malformed message of %d bytes", len(payload)))
+		return
+	}
+	box := m.box(h.Flags)
+	m.mu.Lock()
+	if t := box.receive(envelope{int32(h.A), int32(h.B)}); t != nil {
+		box.receives.take(t)
+		m.accept(t, h, payload)
+	} else if m.g.Err() != nil {
+		m.discard(h, payload)
+	} else {
+		box.messages.add(newMessage(h, payload))
+		m.g.Wake(eventArrival)
+	}
+	m.mu.Unlock()
+}
+
+// accept gives a message to its receive.
+func (m *Matcher) accept(t *transfer, h *transport.Header, payload []byte) {
+	from := int(h.A)
+	t.envelope, t.flags = envelope{int32(from), int32(h.B)}, h.Flags
+	if h.Y == uint64(len(t.buf)) && t.typ.Matches(uint32(h.X)) && !m.g.Mixed {
+		t.size = len(t.buf)
+	} else {
+		t.size, t.err = m.judge(t, h, payload)
+	}
+	if h.Kind == kindEager {
+		copy(t.buf[:t.size], payload)
+		m.flow.refund(m.g.World(from), len(payload))
+		m.complete(t)
+		return
+	}
+	var mode transport.Mode
+	if h.Flags&flagAwaited != 0 {
+		mode = transport.Quiet
+	}
+	if t.size > 0 {
+		m.track(t)
+	}
+	m.g.Post(from, transport.Header{Kind: kindClear, Flags: h.Flags, B: uint32(h.X >> 32), X: uint64(t.ticket), Y: uint64(t.size)}, nil, mode)
+	if t.size > 0 {
+		m.check(t)
+	} else {
+		m.finish(t)
+	}
+}
+
+// judge returns how many bytes of a message go to the buffer of t, and what is wrong with it.
+func (m *Matcher) judge(t *transfer, h *transport.Header, payload []byte) (int, error) {
+	from, room := int(h.A), uint64(len(t.buf))
+	if h.Flags&flagError != 0 {
+		return 0, group.Blame(int(h.X>>32), errcodec.Decode(payload))
+	}
+	if err := m.checkType(t.typ, h); err != nil {
+		return 0, err
+	}
+	sent, wanted := h.Y/uint64(t.typ.Size), len(t.buf)/t.typ.Size
+	switch collective := h.Flags&flagCollective != 0; {
+	case collective && h.Y > room:
+		return 0, group.Blame(from, fmt.Errorf("%w: %w: it sent %d elements where rank %d expects %d", rma.ErrMismatch, rma.ErrTruncated, sent, m.g.Me, wanted))
+	case collective && h.Y < room:
+		return 0, group.Blame(from, fmt.Errorf("%w: it sent %d elements where rank %d expects %d", rma.ErrMismatch, sent, m.g.Me, wanted))
+	case h.Y > room:
+		return len(t.buf), group.Blame(from, fmt.Errorf("%w: %d elements for a buffer of %d", rma.ErrTruncated, sent, wanted))
+	}
+	return int(h.Y), nil
+}
+
+// checkType returns an error unless a message is made of whole elements of a type.
+func (m *Matcher) checkType(typ *datatype.Type, h *transport.Header) error {
+	from := int(h.A)
+	if err := m.checkPortable(typ, from); err != nil {
+		return group.Blame(from, err)
+	}
+	if h.Y > 0 && (!typ.Matches(uint32(h.X)) || h.Y%uint64(typ.Size) != 0) {
+		return group.Blame(from, fmt.Errorf("%w: its message of %d bytes is not made of %v, as rank %d expects", rma.ErrMismatch, h.Y, typ, m.g.Me))
+	}
+	return nil
+}
+
+// complete ends a receive whose data has come.
+func (m *Matcher) complete(t *transfer) {
+	if from := int(t.peer); m.g.Peer(from).Swapped {
+		t.typ.Swap(t.buf[:t.size], t.buf[:t.size])
+	}
+	m.finish(t)
+}
+
+// destination returns the receive that n bytes of data belong to, or nil.
+func (m *Matcher) destination(h *transport.Header, n int) *transfer {
+	if t := m.tracked(h); t != nil && !t.sending && h.Y == uint64(t.moved) && n > 0 && n <= t.size-t.moved {
+		return t
+	}
+	return nil
+}
+
+func (m *Matcher) place(h *transport.Header, n int) []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.destination(h, n)
+	if t == nil {
+		return nil
+	}
+	t.placing = true
+	return t.buf[t.moved:][:n]
+}
+
+func (m *Matcher) onData(h *transport.Header, payload []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.destination(h, len(payload))
+	if t == nil {
+		return
+	}
+	if !t.placing {
+		bulk.Copy(t.buf[t.moved:], payload)
+	}
+	t.placing = false
+	if t.moved += len(payload); t.moved == t.size {
+		m.detach(t)
+		m.complete(t)
+	} else {
+		m.check(t)
+	}
+}
+
+// Probe describes the message that a receive would get. Without wait, it reports whether there is one.
+func (m *Matcher) Probe(typ *datatype.Type, from, tag int, wait bool) (Status, bool, error) {
+	if err := m.checkEnvelope(typ, from, tag, true); err != nil {
+		return NoStatus, false, err
+	}
+	if from == ProcNull {
+		return nullStatus, true, nil
+	}
+	m.g.Node.Progress.Poll()
+	w := m.g.Wait(eventArrival, "a message", from, nil)
+	defer w.End()
+	for {
+		if status, found, err := m.peek(typ, envelope{int32(from), int32(tag)}); found || err != nil || !wait {
+			return status, found, err
+		}
+		_ = w.Pause(context.Background())
+	}
+}
+
+func (m *Matcher) peek(typ *datatype.Type, pattern envelope) (Status, bool, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	msg := m.box(0).message(pattern)
+	if msg == nil {
+		return NoStatus, false, m.obstacle(pattern.peer, 0)
+	}
+	status := Status{Source: int(msg.peer), Tag: int(msg.tag)}
+	if err := m.checkType(typ, &msg.head); err != nil {
+		return status, true, err
+	}
+	n := msg.head.Y / uint64(typ.Size)
+	if status.Count = int(n); status.Count < 0 || uint64(status.Count) != n {
+		return status, true, group.Blame(status.Source, fmt.Errorf("%w: its message has %d elements, more than an int can count", rma.ErrRange, n))
+	}
+	return status, true, nil
+}

@@ -1,0 +1,84 @@
+package message
+
+import (
+	"sync/atomic"
+
+	"github.com/onesided/onesided/internal/errcodec"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
+)
+
+// A collective is a sequence of steps, whose messages have a mailbox of their own. A group is in one
+// collective at a time.
+
+// Outgoing is the message of a step.
+type Outgoing struct {
+	Data
+	To, Tag int // To is -1 if the step sends nothing
+	// Err, if not nil, is an *rma.Error that goes in place of the data.
+	Err error
+	// Diverged goes with Err, and says that the ranks do not run the same algorithm.
+	Diverged bool
+}
+
+// Incoming is what a step has received.
+type Incoming struct {
+	Tag      int
+	Err      error
+	Sent     bool // Err is the sender's
+	Diverged bool
+}
+
+// Step sends one message while it receives another, of any tag, unless from is -1. Its error says that
+// a member has failed or the group has stopped; all other trouble is in the result.
+func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Incoming, err error) {
+	var offer *transfer
+	switch got.Tag = out.Tag; {
+	case out.To < 0:
+	case out.Err == nil:
+		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited)
+	default:
+		err = m.sendError(out)
+	}
+	if err != nil {
+		return got, group.Blame(out.To, err)
+	}
+	if from >= 0 && offer == nil && out.Err == nil {
+		if _, ok := m.receiveInline(Data{in, out.Type}, from, out.Tag, flagCollective); ok {
+			return got, nil
+		}
+	}
+	t := &m.step
+	if from >= 0 {
+		m.startReceive(t, Data{in, out.Type}, from, AnyTag, flagCollective)
+	}
+	if offer != nil {
+		err = group.Blame(out.To, m.endSend(offer, what))
+	}
+	if from < 0 {
+		return got, err
+	}
+	if m.await(t, what, from); !t.hopeless {
+		got = Incoming{int(t.tag), t.err, t.flags&flagError != 0, t.flags&flagDiverged != 0}
+	} else if err == nil {
+		err = t.err
+	}
+	t.buf, t.err, t.size, t.moved, t.placing, t.hopeless = nil, nil, 0, 0, false, false
+	t.ready = atomic.Bool{}
+	return got, err
+}
+
+func (m *Matcher) sendError(out *Outgoing) error {
+	culprit := group.Blame(m.g.Me, out.Err).(*rma.Error) //nolint:errorlint // Blame returns no other
+	text := errcodec.Encode(culprit.Err)
+	h := transport.Header{Kind: kindEager, Flags: flagCollective | flagError, B: uint32(out.Tag), X: uint64(culprit.Rank) << 32, Y: uint64(len(text))}
+	if out.Diverged {
+		h.Flags |= flagDiverged
+	}
+	m.flow.charge(m.g.World(out.To), len(text))
+	return m.g.Send(out.To, h, text, transport.Quiet)
+}
+
+// StepErr returns why a step of the current collective with a peer can never end, or nil.
+func (m *Matcher) StepErr(peer int) error { return m.obstacle(int32(peer), flagCollective) }

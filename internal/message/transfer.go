@@ -1,0 +1,209 @@
+package message
+
+import (
+	"context"
+	"fmt"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/progress/request"
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
+)
+
+// The flags of a message.
+const (
+	flagCollective = 1 << iota // also the index of its mailbox
+	flagError                  // the payload is an error
+	flagDiverged               // the ranks do not run the same algorithm
+	flagAwaited                // the sender of an offer waits for the answer
+)
+
+// A transfer is a receive, a send that waits for its receive, or a message that does. Its fields
+// belong to the matcher's lock while it is in a mailbox or among the moving.
+type transfer struct {
+	envelope
+	links    [threads]links
+	serial   uint64
+	queued   bool
+	indexed  uint8
+	flags    uint8
+	sending  bool
+	hopeless bool // it met an obstacle
+	placing  bool // a transport is writing to buf
+	ready    atomic.Bool
+
+	buf         []byte
+	typ         *datatype.Type
+	head        transport.Header // a message's own; for a send, the receiver's answer
+	ticket      uint32
+	size, moved int
+	err         error
+	req         *request.State // nil if a goroutine waits
+}
+
+var spareTransfers = sync.Pool{New: func() any { return new(transfer) }}
+
+func (t *transfer) recycle() {
+	*t = transfer{}
+	spareTransfers.Put(t)
+}
+
+// spareMessages holds transfers by the power of two that their buffer has room for.
+var spareMessages [16 + 1]sync.Pool
+
+func sizeClass(n int) int { return bits.Len(uint(max(n, 16) - 1)) }
+
+func newMessage(h *transport.Header, payload []byte) *transfer {
+	class := sizeClass(len(payload))
+	msg, ok := spareMessages[class].Get().(*transfer)
+	if !ok {
+		msg = &transfer{buf: make([]byte, 1<<class)}
+	}
+	msg.envelope, msg.head, msg.buf = envelope{int32(h.A), int32(h.B)}, *h, append(msg.buf[:0], payload...)
+	return msg
+}
+
+func (msg *transfer) recycleMessage() { spareMessages[sizeClass(len(msg.buf))].Put(msg) }
+
+func (m *Matcher) box(flags uint8) *mailbox { return &m.boxes[flags&flagCollective] }
+
+// track gives t a ticket, by which its other end names it.
+func (m *Matcher) track(t *transfer) {
+	if m.moving == nil {
+		m.moving = map[uint32]*transfer{}
+	}
+	for m.ticket++; m.ticket == 0 || m.moving[m.ticket] != nil; m.ticket++ {
+	}
+	t.ticket, m.moving[m.ticket] = m.ticket, t
+}
+
+// tracked returns the transfer that a message names, or nil.
+func (m *Matcher) tracked(h *transport.Header) *transfer {
+	if t := m.moving[h.B]; t != nil && t.peer == int32(h.A) {
+		return t
+	}
+	return nil
+}
+
+// detach takes t out of the matcher's tables.
+func (m *Matcher) detach(t *transfer) {
+	if t.queued {
+		m.box(t.flags).receives.take(t)
+	}
+	if t.ticket != 0 {
+		delete(m.moving, t.ticket)
+		t.ticket = 0
+	}
+}
+
+// finish hands a transfer back to its owner. The caller must not touch it again.
+func (m *Matcher) finish(t *transfer) {
+	if t.req != nil {
+		op := "comm.Irecv"
+		if t.sending {
+			op = "comm.Isend"
+		}
+		t.req.Complete(group.Named(op, int(t.peer), t.err))
+		return
+	}
+	event := eventTransfer + t.serial
+	t.ready.Store(true)
+	m.g.Wake(event)
+}
+
+func (m *Matcher) fail(t *transfer, err error) {
+	m.detach(t)
+	t.size, t.err, t.hopeless = 0, err, true
+	m.finish(t)
+}
+
+// obstacle returns why a transfer with a peer can never end, or nil.
+func (m *Matcher) obstacle(peer int32, flags uint8) error {
+	if err := m.g.Err(); err != nil || m.g.Node.Members.Losses() == nil {
+		return err
+	}
+	if peer == AnySource {
+		return m.g.Unacked()
+	}
+	if err := m.g.Gone(int(peer)); err != nil {
+		return group.Blame(int(peer), err)
+	}
+	if flags&flagCollective != 0 && m.aborted() {
+		return m.g.Failure()
+	}
+	return nil
+}
+
+// check fails t if it can never end, once no transport writes to it.
+func (m *Matcher) check(t *transfer) {
+	if t.placing && !m.g.IsShut() && m.g.Gone(int(t.peer)) == nil {
+		return
+	}
+	if err := m.obstacle(t.peer, t.flags); err != nil {
+		m.fail(t, err)
+	}
+}
+
+// sweep ends the waits that have become hopeless. The caller holds the lock.
+func (m *Matcher) sweep() {
+	for i := range m.boxes {
+		for t := m.boxes[i].receives.head; t != nil; {
+			next := t.links[0].next
+			m.check(t)
+			t = next
+		}
+		for q := &m.boxes[i].messages; q.head != nil && m.g.Err() != nil; {
+			msg := q.head
+			q.take(msg)
+			m.discard(&msg.head, msg.buf)
+		}
+	}
+	for _, t := range m.moving {
+		m.check(t)
+	}
+	m.g.Wake(eventArrival)
+}
+
+// discard drops a message that nobody will receive.
+func (m *Matcher) discard(h *transport.Header, payload []byte) {
+	if h.Kind == kindEager {
+		m.flow.refund(m.g.World(int(h.A)), len(payload))
+	} else {
+		m.refuse(int(h.A), uint32(h.X>>32), h.Flags)
+	}
+}
+
+// refuse tells a peer that this end of its transfer is closed. It hears of any other obstacle anyway.
+func (m *Matcher) refuse(peer int, ticket uint32, flags uint8) {
+	if m.g.Usable() != nil && !m.g.Revoked() && flags&flagCollective == 0 {
+		m.g.Post(peer, transport.Header{Kind: kindRefuse, B: ticket}, nil, 0)
+	}
+}
+
+func (m *Matcher) onRefuse(h *transport.Header) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t := m.tracked(h); t != nil {
+		m.fail(t, fmt.Errorf("%w: it closed the communicator", rma.ErrClosed))
+	}
+}
+
+// await waits until a transfer is handed back.
+func (m *Matcher) await(t *transfer, what string, peer int) {
+	if t.ready.Load() {
+		return
+	}
+	w := m.g.Wait(eventTransfer+t.serial, what, peer, nil)
+	for woken := !t.sending; !t.ready.Load(); _ = w.Pause(context.Background()) {
+		if !woken && w.Sleepy() {
+			// The offer went quietly, and its target may be computing with a receive posted.
+			m.flow.wake(m.g.World(peer))
+			woken = true
+		}
+	}
+	w.End()
+}

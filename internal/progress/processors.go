@@ -1,0 +1,83 @@
+package progress
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"sync"
+	"time"
+
+	"github.com/onesided/onesided/internal/sys"
+)
+
+// A transport's goroutine needs one of Go's processors to serve a peer. If goroutines that compute
+// hold them all, it waits out their time slices. So the process gets a spare one for each transport.
+//
+// A program that starts GOMAXPROCS workers after that takes the spares too. When that is seen, they
+// are added again, but only once: a program that keeps asking would make them grow without end.
+type spares struct {
+	mu      sync.Mutex
+	program int // its own GOMAXPROCS
+	raised  int // what that was raised to
+	second  int // the spares that may still be added
+	looked  time.Duration
+	samples [2]metrics.Sample
+}
+
+var processors = spares{samples: [...]metrics.Sample{
+	{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"},
+}}
+
+// SpareProcessors makes room for the goroutine of each transport that reaches another process.
+func (e *Engine) SpareProcessors() {
+	near := 0
+	for rank := range e.Peers {
+		if e.isNear(rank) {
+			near++
+		}
+	}
+	if e.InProcess {
+		processors.spare(0)
+	} else {
+		processors.spare(len(e.Network) + min(near-1, 1)) // this rank itself is near
+	}
+}
+
+// CheckProcessors is for a transport's goroutine that has just been woken.
+func CheckProcessors() { processors.check() }
+
+// spare makes room for so many servers, and for one beside a program of one processor in any case.
+func (s *spares) spare(servers int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.program == 0 {
+		s.program = runtime.GOMAXPROCS(0)
+	}
+	want := 2
+	if servers > 0 {
+		want = s.program + servers
+	}
+	if runtime.GOMAXPROCS(0) < want {
+		runtime.GOMAXPROCS(want)
+		s.raised, s.second = want, servers
+	}
+}
+
+// check is for a server that has just been woken. If it had to wait for a processor, the goroutine
+// that it took it from is waiting now.
+func (s *spares) check() {
+	if !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	now := sys.Now()
+	if s.second == 0 || now-s.looked < time.Millisecond {
+		return
+	}
+	s.looked = now
+	metrics.Read(s.samples[:])
+	running, waiting := s.samples[0].Value.Uint64(), s.samples[1].Value.Uint64()
+	if running >= uint64(s.raised) && waiting > 0 && runtime.GOMAXPROCS(0) == s.raised {
+		runtime.GOMAXPROCS(s.raised + s.second)
+		s.second = 0
+	}
+}

@@ -1,0 +1,184 @@
+package progress
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/onesided/onesided/internal/sys"
+)
+
+// How long a waiter stays awake, counted in looks at shared memory. It spins, then yields its core
+// now and then, and then sleeps. If other threads want the core, it yields after every look.
+const (
+	spinCount   = 96             // before it busy-polls all transports
+	yieldCount  = 512            // between yields
+	awakeCount  = 4800           // since the last arrival, before it sleeps
+	callCost    = 8              // what a system call counts for
+	backoffCost = awakeCount / 2 // what a yield that is left out counts for
+)
+
+// Key names an event on this rank.
+type Key struct {
+	Object uint32
+	Index  uint64
+}
+
+// RankObject is the highest Key.Object of the rank's own events.
+const RankObject = 1
+
+// Purpose says what a goroutine waits for.
+type Purpose struct {
+	What   string
+	Peer   int      // -1 if none
+	Detail Detailer // may be nil
+}
+
+// Detailer tells more about a wait, such as who holds a lock. It is comparable.
+type Detailer interface{ Detail() string }
+
+type sleeper struct {
+	wakeup     chan struct{}
+	purpose    Purpose
+	since      time.Duration
+	prev, next *sleeper
+}
+
+var spareSleepers = sync.Pool{New: func() any { return &sleeper{wakeup: make(chan struct{}, 1)} }}
+
+// Waiter paces one goroutine's wait:
+//
+//	w := e.Wait(key, purpose)
+//	defer w.End()
+//	for !condition() { w.Pause(ctx) }
+//
+// Whoever makes the condition true does so with an atomic store or under a lock, and then calls
+// Wake. The loss of a peer and Close wake everybody.
+type Waiter struct {
+	e       *Engine
+	key     Key
+	purpose Purpose
+	spins   int
+	yielded int // spins, at the last yield
+	leads   bool
+	sleeper *sleeper
+}
+
+// Wait begins a wait for the event key.
+func (e *Engine) Wait(key Key, purpose Purpose) Waiter {
+	return Waiter{e: e, key: key, purpose: purpose}
+}
+
+// Sleepy reports whether the next Pause sleeps until a Wake.
+func (w *Waiter) Sleepy() bool { return w.sleeper != nil }
+
+// Pause lets time pass, delivering messages meanwhile. Its error is the context's.
+func (w *Waiter) Pause(ctx context.Context) error {
+	e := w.e
+	if w.sleeper != nil {
+		select {
+		case <-w.sleeper.wakeup:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	w.spins++
+	if w.spins < spinCount && e.hasCore() && (e.Network == nil || e.isNear(w.purpose.Peer)) {
+		if !e.Shared.Poll() {
+			sys.Relax()
+		}
+		return nil
+	}
+	if w.stayAwake() {
+		return ctx.Err()
+	}
+	w.stopLeading()
+	if w.purpose.Peer >= 0 {
+		e.Peers[w.purpose.Peer].Watch(w.purpose.Peer)
+	}
+	w.sleeper = e.addSleeper(w.key, w.purpose)
+	return nil
+}
+
+// stayAwake polls once, and reports whether to go on polling. Only one
+// goroutine of a rank does that for long, as each takes a thread.
+func (w *Waiter) stayAwake() bool {
+	e := w.e
+	if !w.lead() {
+		return e.Poll()
+	}
+	if e.Poll() {
+		w.spins, w.yielded = spinCount, spinCount
+		e.RunWoken()
+		return true
+	}
+	rest := 1
+	if e.Network != nil {
+		w.spins += callCost
+		rest = callCost // a socket that is read without pause is locked when its data comes
+	}
+	switch {
+	case w.spins > awakeCount:
+		return false
+	case e.InProcess:
+		w.spins += callCost
+		runtime.Gosched()
+	case e.hasCore() && w.spins < w.yielded+yieldCount:
+		for range rest {
+			sys.Relax()
+		}
+	default:
+		if w.spins += callCost; !e.yield() {
+			w.spins += backoffCost
+			w.yielded = w.spins
+			return e.hasCore()
+		}
+		w.yielded = w.spins
+	}
+	return true
+}
+
+// lead reports whether this is the waiter that busy-polls the transports, which it becomes if none is.
+func (w *Waiter) lead() bool {
+	if !w.leads && w.e.led.CompareAndSwap(false, true) {
+		w.leads = true
+		w.e.busyPoll(true)
+	}
+	return w.leads
+}
+
+func (w *Waiter) stopLeading() {
+	if w.leads {
+		w.leads = false
+		w.e.busyPoll(false)
+		w.e.led.Store(false)
+	}
+}
+
+// SkipSpinning makes the waiter sleep as soon as nothing arrives, as its wait will be long.
+func (w *Waiter) SkipSpinning() { w.spins = awakeCount }
+
+// End ends the wait.
+func (w *Waiter) End() {
+	if w.leads || w.sleeper != nil {
+		w.end()
+	}
+}
+
+func (w *Waiter) end() {
+	w.stopLeading()
+	if w.sleeper != nil {
+		w.e.removeSleeper(w.key, w.sleeper)
+		w.sleeper = nil
+	}
+}
+
+// Spin implements request.Driver.
+func (e *Engine) Spin(ctx context.Context, done func() bool) {
+	w := e.Wait(Key{}, Purpose{What: "a request", Peer: -1})
+	defer w.End()
+	for !done() && !w.Sleepy() && w.Pause(ctx) == nil {
+	}
+}

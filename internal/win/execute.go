@@ -1,0 +1,130 @@
+package win
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/rma"
+)
+
+// A task is a decoded record. A plain one is a single element of its whole length.
+type task struct {
+	record
+	spot
+	skip     int
+	src, dst []byte
+	kernel   datatype.Kernel
+}
+
+// execute does the records of a batch, and appends their results. It trusts nothing in them, and
+// reports false at the first that is malformed.
+func (s *server) execute(o *origin, records, results []byte) (_ []byte, ok bool) {
+	w := s.w
+	var t task
+	for len(records) >= recordSize {
+		t.record, records = decodeRecord(records), records[recordSize:]
+		if t.action == actNotify {
+			if t.record.offset >= uint64(w.slots) {
+				return nil, false
+			}
+			if t.length == 0 || !o.failed {
+				w.raise(&w.head, w.me, int(t.record.offset))
+			}
+			continue
+		}
+		if records, ok = s.decode(&t, records, results[len(results):cap(results)]); !ok {
+			return nil, false
+		}
+		if f := t.do(w); t.dst == nil {
+			o.wrote(f)
+		} else {
+			results = binary.LittleEndian.AppendUint64(results, uint64(f))
+			results = results[:len(results)+roundUp(len(t.dst), 8)]
+		}
+	}
+	return results, len(records) == 0
+}
+
+// decode fills in a task from what follows its record, and returns the rest. room is for its result.
+func (s *server) decode(t *task, b, room []byte) (rest []byte, ok bool) {
+	if t.length == 0 || t.length > maxElement || t.action > Swap || t.record.offset > maxOffset {
+		return nil, false
+	}
+	size, n := int(t.length), 1
+	t.at, t.unit, t.skip = layout.Contiguous(1), layout.Unit{Size: size, Stride: size}, 0
+	if t.form&shaped != 0 {
+		if len(b) < 8 {
+			return nil, false
+		}
+		var err error
+		stride := binary.LittleEndian.Uint64(b)
+		t.at, t.skip, n, b, err = s.decoder.Decode(b[8:])
+		if err != nil || stride < uint64(size) || stride > math.MaxInt || n > bufferSize/size {
+			return nil, false
+		}
+		t.unit.Stride = int(stride)
+	}
+	if !t.wellTyped(n) {
+		return nil, false
+	}
+	t.src, t.dst = nil, nil
+	if t.action.fetches() {
+		if faultSize+roundUp(n*size, 8) > len(room) {
+			return nil, false
+		}
+		t.dst = room[faultSize:][:n*size]
+	}
+	if t.action == Swap {
+		n = 2
+	}
+	if t.action.sends(t.operator) {
+		if roundUp(n*size, 8) > len(b) {
+			return nil, false
+		}
+		t.src, b = b[:n*size], b[roundUp(n*size, 8):]
+	}
+	return b, true
+}
+
+// wellTyped reports whether the task's action suits n of its elements, and finds its kernel.
+func (t *task) wellTyped(n int) bool {
+	switch t.action {
+	case actLookup:
+		return n == 1 && t.length == regionSize
+	case Swap:
+		return n == 1 && t.kind.Comparable() && t.unit.Size == t.kind.Size()
+	case Accumulate, Fetch:
+		t.kernel = datatype.KernelOf(t.kind, t.operator)
+		return t.kernel != nil && (t.operator >= rma.Replace || t.unit.Size%t.kind.Size() == 0)
+	default:
+		return true
+	}
+}
+
+func (t *task) do(w *Window) fault {
+	offset := t.record.offset
+	if t.action == actLookup {
+		w.regions.find(offset).append(t.dst[:0])
+		return 0
+	}
+	if !fits(uint64(t.at.Span()), t.unit.Stride, maxOffset) || !w.resolve(&t.spot, offset, extent(t.at.Span(), t.unit)) {
+		return newFault(faultRange, offset)
+	}
+	switch mem, plain := t.bytes(), t.form&shaped == 0; {
+	case t.action == Put && plain:
+		copy(mem, t.src)
+	case t.action == Get && plain:
+		copy(t.dst, mem)
+	case t.action == Put:
+		t.at.Unpack(mem, t.src, t.unit, t.skip)
+	case t.action == Get:
+		t.at.Pack(t.dst, mem, t.unit, t.skip)
+	case !datatype.Aligned(mem, min(int(t.form&^shaped), datatype.MaxAlign)):
+		return newFault(faultAlignment, offset)
+	default:
+		t.atomic(t.action, t.skip, t.kernel, t.src, t.dst)
+	}
+	return 0
+}

@@ -1,0 +1,165 @@
+package win
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/onesided/onesided/internal/memory"
+	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
+)
+
+// Free is window.Window.Free.
+func (v *View) Free() error {
+	w, op := v.Window(), "window.Free"
+	if w != nil && w.owner != nil {
+		op = "mutex.Free"
+	}
+	return w.group().Begin(op, -1).End(0, v.free())
+}
+
+func (v *View) free() error {
+	w := v.Window()
+	switch {
+	case w == nil:
+		return errNil
+	case v.derived && w.g.Usable() == nil:
+		return fmt.Errorf("%w: it is a view; free the window that it was made from", rma.ErrArg)
+	}
+	w.mu.Lock()
+	if !w.freeing && (w.exposed || !w.idle()) && w.g.Err() == nil && w.g.Failed() == nil {
+		defer w.mu.Unlock()
+		return w.wrongEpoch(needIdle)
+	}
+	w.freeing = true
+	w.mode.Store(modeBusy)
+	w.mu.Unlock()
+	return w.g.Free()
+}
+
+// returnBuffers waits until no transport uses a buffer of the program, after the group has stopped.
+func (w *Window) returnBuffers() {
+	for _, l := range w.allLinks() {
+		l.dropReads(w.g.Err())
+		l.awaitPlaced()
+		_ = l.flushRDMA() // the network card lets go either way
+	}
+}
+
+// resource is a window as its group sees it.
+type resource Window
+
+func (r *resource) Open() {
+	w := (*Window)(r)
+	own, remote := w.head.lockMemory, transport.Remote(nil)
+	if w.owner != nil {
+		own = w.self().mapping.Load().Mem
+		remote, _ = w.self().atomics() // without it, Cells fails
+	}
+	w.Locks.Open(w.g, own, remote)
+	w.Locks.Server.Granted = w.server.resume
+	if w.owner != nil {
+		w.owner.Open(w)
+	}
+	w.self().connecting.Do(w.self().connect)
+}
+
+func (r *resource) Slow(rank int) {
+	if r.endpoints[rank].slow(); r.owner != nil {
+		r.owner.Slow(rank)
+	}
+}
+
+func (r *resource) Stop() {
+	w := (*Window)(r)
+	for _, l := range w.allLinks() {
+		if w.g.Revoked() || w.g.IsShut() {
+			l.fail(w.g.Err())
+		} else {
+			l.dropReads(w.g.Err()) // Leave still needs the link
+		}
+	}
+	for rank := 0; w.owner != nil && rank < len(w.endpoints); rank++ {
+		w.owner.Unreachable(rank)
+	}
+}
+
+func (r *resource) Lost(rank int) {
+	w := (*Window)(r)
+	if l := w.endpoints[rank].opened.Load(); l != nil {
+		l.fail(w.g.Gone(rank))
+	}
+	if w.owner != nil {
+		w.owner.Unreachable(rank)
+	}
+	if w.Locks.ByRDMA {
+		w.n.Progress.Go(func() { w.server.evict(rank) }) // its steps wait for the network card
+	} else {
+		w.server.evict(rank)
+	}
+}
+
+// Leave waits for the calls in flight, completes this rank's operations, and gives up its locks.
+// Other ranks may go on using the window.
+func (r *resource) Leave() {
+	w := (*Window)(r)
+	w.g.Drain()
+	w.drained.Store(true)
+	if w.owner != nil {
+		w.owner.Leave()
+		return
+	}
+	for i := range w.endpoints {
+		w.endpoints[i].drainFastPaths()
+	}
+	_ = w.unlockEach() // the program has no way to hear of a failure now
+	w.returnBuffers()
+	for i := range w.endpoints {
+		e := &w.endpoints[i]
+		if m, l := e.mapping.Load(), e.opened.Load(); m != nil {
+			m.cell.Release(w.me) // if a Lock on the fast path has raced with the close
+		} else if l != nil && l.broken.Load() != nil && !w.g.Revoked() {
+			w.g.Post(i, transport.Header{Kind: kindLeave}, nil, 0)
+		}
+	}
+}
+
+// Release lets go of all memory, once no rank uses it.
+func (r *resource) Release() {
+	w := (*Window)(r)
+	w.g.AwaitPlaced()
+	w.Locks.Server.Close()
+	for i := range w.endpoints {
+		if e := &w.endpoints[i]; w.g.Peer(i).Shared && w.g.Gone(i) != nil {
+			e.discard()
+		}
+	}
+	w.release()
+}
+
+func (w *Window) release() {
+	for i := range w.endpoints {
+		w.endpoints[i].unmap()
+	}
+	if w.me != 0 && w.whole.Mem != nil {
+		w.n.Shared.Unmap(w.whole.Mem, false)
+	}
+	w.regions.close()
+	for i := range slices.Backward(w.segments) {
+		w.segments[i].Close()
+	}
+}
+
+// discard gives back the memory that a dead rank had allocated for the window.
+func (e *endpoint) discard() {
+	w := e.w
+	owned := []memory.Descriptor{e.head}
+	if w.flavor == FlavorAllocate {
+		owned = append(owned, e.data)
+	} else if e.rank == 0 {
+		owned = append(owned, w.whole.Descriptor)
+	}
+	for _, d := range owned {
+		w.n.Shared.Discard(w.g.World(e.rank), d.Location, d.Size)
+	}
+}

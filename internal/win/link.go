@@ -1,0 +1,211 @@
+package win
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// mostAsked bounds the messages of a link that await a reply, and so the memory of both its ends.
+const mostAsked = 64
+
+// A link carries one window's operations to one rank that this rank cannot map.
+type link struct {
+	*endpoint
+	swap   bool             // data changes its byte order on the way
+	simple bool             // puts may take the short way, by append
+	remote transport.Remote // nil without RDMA
+	bounce *bounce          // nil unless RDMA crosses byte orders
+
+	// mu is held while a message is built and sent. No delivery takes it.
+	mu        sync.Mutex
+	buffer    *buffer // nil while the batch is empty
+	batch     []byte
+	tail      tail
+	replySize int    // of the batch
+	pushes    uint64 // counts the batches
+	unasked   bool   // messages went out after the last that asked for a reply
+	locked    bool   // the peer was asked for its lock
+	grant     uint64 // the number of that message; nothing follows it before its reply
+	lastRead  uint64 // the last message whose reply has data
+	lastGet   uint64 // the last kindGet, whose data may still lie in the window
+	backstop  *time.Timer
+	armed     bool
+	watched   uint64 // pushes, when the backstop was set
+
+	asked, answered atomic.Uint64
+	moved, flushed  atomic.Uint64 // count the transfers by RDMA
+	requests        rdmaRequests
+	replies
+}
+
+func newLink(e *endpoint) *link {
+	w, target := e.w, e.w.g.Peer(e.rank)
+	l := &link{endpoint: e, swap: target.Swapped}
+	if target.RDMA && e.data.RDMA != nil {
+		l.remote, _ = w.n.RDMA.Remote(w.g.World(e.rank), e.data.RDMA) // without it, the target serves
+		if l.swap {
+			l.bounce = new(bounce)
+		}
+	}
+	l.simple = !l.swap && l.remote == nil && w.flavor != FlavorDynamic && !w.g.Observed()
+	return l
+}
+
+// send sends a message, once the lock is granted and there is credit. The caller holds mu.
+func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) error {
+	h.Y = l.asked.Load() + 1
+	need, asks := l.grant, h.Flags&flagAsk != 0
+	if asks && h.Y > l.answered.Load()+mostAsked {
+		need = max(need, h.Y-mostAsked)
+		l.w.comm.CountStall()
+	}
+	err := l.await(need)
+	if broken := l.broken.Load(); broken != nil {
+		err = *broken
+	}
+	if l.unasked = !asks; asks {
+		l.asked.Store(h.Y)
+	}
+	if h.Flags&flagLock != 0 {
+		l.grant, l.locked = h.Y, true
+	}
+	if err == nil {
+		err = l.w.g.Send(l.rank, h, payload, mode)
+	}
+	if err != nil {
+		l.fail(err)
+	}
+	return err
+}
+
+// push sends the batch, with the lock that is lazyLock. The caller holds mu.
+func (l *link) push(flags uint8) error { return l.pushAs(flags, 0) }
+
+func (l *link) pushAs(flags uint8, mode transport.Mode) error {
+	if l.lazyLock.Load() != 0 {
+		flags |= uint8(l.lazyLock.Swap(0))
+	}
+	if flags&flagLock != 0 || l.replySize > 0 {
+		flags |= flagAsk
+	}
+	err := l.send(transport.Header{Kind: kindBatch, Flags: flags}, l.batch, mode)
+	if l.buffer != nil {
+		l.buffer.release()
+	}
+	l.buffer, l.batch, l.replySize = nil, nil, 0
+	l.pushes++
+	return err
+}
+
+// await waits for the reply to a message. It fails only once no reply can touch a buffer.
+func (l *link) await(number uint64) error {
+	if l.answered.Load() >= number {
+		return nil
+	}
+	w := l.w
+	wait := w.g.Wait(eventReply+uint64(l.rank), "a window's lock or reply", l.rank, &l.epochLock)
+	defer wait.End()
+	for l.answered.Load() < number {
+		if err := w.g.Usable(); err != nil && !w.drained.Load() { // Free waits for this call, and Leave's own go on
+			l.fail(err)
+		}
+		if err := l.broken.Load(); err != nil {
+			return *err
+		}
+		_ = wait.Pause(context.Background())
+	}
+	return nil
+}
+
+// acquire returns once the peer has granted the lock of the epoch, if it has one.
+func (l *link) acquire() error {
+	l.mu.Lock()
+	var err error
+	if l.lazyLock.Load() != 0 {
+		err = l.push(0)
+	}
+	grant := l.grant
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return l.await(grant)
+}
+
+// A completion says how far earlier operations are to be taken, and what is to happen then.
+type completion struct {
+	remote bool
+	flags  uint8 // flagUnlock or flagComplete
+	fence  bool  // a barrier follows, whose message cannot pass the operations
+}
+
+var (
+	locally  = completion{}
+	remotely = completion{remote: true}
+)
+
+// requestCompletion sends what a completion needs, and returns the message whose reply then shows it.
+func (l *link) requestCompletion(how completion) (number uint64, err error) {
+	if err := l.flushRDMA(); err != nil {
+		return 0, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	flags, pending := how.flags, l.buffer != nil
+	if flags&flagUnlock != 0 && !l.locked && (!pending || l.lazyLock.Load() == 0) {
+		l.lazyLock.Store(0) // the epoch was empty, or took no lock
+		flags = 0
+	}
+	if how.remote && (pending || l.unasked) {
+		flags |= flagAsk
+	}
+	if how.flags != 0 {
+		err = l.await(l.lastGet)
+	}
+	if flags != 0 || l.replySize > 0 {
+		err = cmp.Or(err, l.push(flags))
+	} else if pending && how.fence {
+		err = l.pushAs(0, transport.More)
+	}
+	if how.flags&flagUnlock != 0 {
+		l.locked = false
+	}
+	if how.remote {
+		return l.asked.Load(), err
+	}
+	return l.lastRead, err
+}
+
+// settle waits for the reply that requestCompletion named, and returns what the target has refused since the
+// last time.
+func (l *link) settle(number uint64) error {
+	if err := l.await(number); err != nil {
+		return err
+	}
+	return cmp.Or(l.w.g.Err(), l.takeFault()) // reads are dropped when the group stops
+}
+
+func (l *link) flush(how completion) error {
+	number, err := l.requestCompletion(how)
+	if err != nil {
+		return err
+	}
+	return l.settle(number)
+}
+
+// forget drops the operations that a lost peer left incomplete, so that they fail no later call.
+func (l *link) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.broken.Load() != nil {
+		l.buffer, l.batch, l.replySize, l.unasked, l.locked, l.lastRead, l.lastGet = nil, nil, 0, false, false, 0, 0
+		l.lazyLock.Store(0)
+		l.answered.Store(l.asked.Load())
+		l.flushed.Store(l.moved.Load())
+	}
+}
