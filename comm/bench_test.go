@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/communicator"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/test/jobtest"
@@ -113,7 +114,7 @@ func BenchmarkObserved(b *testing.B) {
 //
 //go:noinline
 func unhookedBarrier(c *comm.Comm) error {
-	if err := inside(c).Barrier(); err != nil {
+	if err := (*communicator.Comm)(c).Team().Barrier(); err != nil {
 		return group.Named("comm.Barrier", -1, err)
 	}
 	return nil

@@ -124,7 +124,7 @@ func blocked(t *testing.T, c *comm.Comm, peer int) (ended func(cause error)) {
 		all.Go(func() { errs[i] = wait() })
 	}
 	const asleep = 5 // those that do not wait for a request, and a line for the others
-	for len(inside(c).Node.Waits()) <= asleep {
+	for len(inside(c).Node.Progress.Waits()) <= asleep {
 		runtime.Gosched()
 	}
 	return func(cause error) {
@@ -152,12 +152,12 @@ func TestCloseEndsPendingCalls(t *testing.T) {
 
 func TestClosedCommunicatorsAreForgotten(t *testing.T) {
 	onEach(t, 3, func(t *testing.T, c *comm.Comm) {
-		before := len(inside(c).Node.Objects())
+		before := len(inside(c).Node.Router.Objects())
 		for range 300 { // enough for their numbers to be used again
 			dup := must(c.Dup())
 			check(errors.Join(collective(dup, "Allreduce", 1, 0), dup.Close()))
 		}
-		for len(inside(c).Node.Objects()) > before {
+		for len(inside(c).Node.Router.Objects()) > before {
 			runtime.Gosched()
 		}
 	})

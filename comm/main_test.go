@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/communicator"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/transport/transporttest"
 	"github.com/onesided/onesided/rma"
@@ -47,7 +48,7 @@ func onEach(t *testing.T, n int, body func(t *testing.T, c *comm.Comm)) {
 	})
 }
 
-func inside(c *comm.Comm) *group.Group { return (*group.Group)(c) }
+func inside(c *comm.Comm) *group.Group { return (*communicator.Comm)(c).Group() }
 
 // die ends a rank of Local as a kill would.
 func die(c *comm.Comm) { check(inside(c).Node.Close(false)) }

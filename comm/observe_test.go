@@ -163,7 +163,7 @@ func stuckProgram() {
 		check(c.Barrier())
 		r := must(comm.Irecv[byte](c, nil, 0, 1))
 		go func() {
-			for len(inside(c).Node.Waits()) < 2 {
+			for len(inside(c).Node.Progress.Waits()) < 2 {
 				runtime.Gosched()
 			}
 			fmt.Println("stuck")

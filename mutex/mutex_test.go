@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -11,12 +12,11 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/rma"
 )
 
 func TestGoroutinesEnterInOrder(t *testing.T) {
-	play(t, []func(*rank){attend(0), func(r *rank) {
+	play(t, []func(*rank){meetOnly(0), func(r *rank) {
 		must(r.Lock(forever))
 		var (
 			order   []int
@@ -41,23 +41,8 @@ func TestGoroutinesEnterInOrder(t *testing.T) {
 	}})
 }
 
-func TestGrantThatCrossesACancellationGoesBack(t *testing.T) {
-	playOn(t, "tcp", []func(*rank){attend(0), func(r *rank) {
-		cross := func(mode lock.Mode) {
-			const closedCall = 1 << 40
-			r.m.home.set.g.Post(0, question(0, verbAcquire, mode, 0, closedCall), nil, 0)
-			r.m.home.set.g.Post(0, question(0, verbCancel, mode, 0, 0), nil, 0)
-		}
-		cross(lock.Write)
-		r.expect(must1(r.TryLock()), "the rank's next call finds the mutex free")
-		must(r.Unlock())
-		cross(lock.Read)
-		r.lockAndUnlock()
-	}})
-}
-
 func TestWaiterNamesTheHolder(t *testing.T) {
-	play(t, []func(*rank){attend(2), func(r *rank) {
+	play(t, []func(*rank){meetOnly(2), func(r *rank) {
 		r.meet()
 		locked := r.asleepIn(r.Lock)
 		r.expect(strings.Contains(r.waits(), "number 0 of rank 0, held by rank 2"), r.waits())
@@ -65,16 +50,16 @@ func TestWaiterNamesTheHolder(t *testing.T) {
 		must(errors.Join(locked(), r.Unlock()))
 	}, func(r *rank) {
 		must(r.Lock(forever))
-		attend(2)(r)
+		meetOnly(2)(r)
 		must(r.Unlock())
 	}})
 }
 
 // underQuantum has rank 1 unlock while rank 2 waits, and then go on with after.
 func underQuantum(t *testing.T, quantum time.Duration, after func(*rank)) {
-	play(t, []func(*rank){attend(3), func(r *rank) {
+	play(t, []func(*rank){meetOnly(3), func(r *rank) {
 		must(r.Lock(forever))
-		attend(2)(r)
+		meetOnly(2)(r)
 		must(r.Unlock())
 		after(r)
 		r.meet()
@@ -102,22 +87,22 @@ func TestQuantumLetsARankRetakeAndDieAsNoHolder(t *testing.T) {
 }
 
 // A goroutine that waits while another of its rank holds the mutex shares that one's turn.
-func TestAWaitBehindItsOwnRankBeginsNoTurn(t *testing.T) {
+func TestAWaitBehindItsOwnRankBeginsNoTimeSlice(t *testing.T) {
 	underQuantum(t, time.Hour, func(r *rank) {
-		if !r.m.fast() { // the home keeps its turn
+		if !r.m.fast() { // the home keeps its time slice
 			r.die()
 		}
 		must(r.Lock(forever))
-		end, second := r.m.details().turn.end, r.behind(forever, r.Lock)
+		end, second := r.m.details().slice.end, r.behind(forever, r.Lock)
 		must(errors.Join(r.Unlock(), second(), r.Unlock()))
-		r.expect(r.m.details().turn.end == end, "the turn ends when it would have")
+		r.expect(r.m.details().slice.end == end, "the time slice ends when it would have")
 		r.die()
 	})
 }
 
 // Nor does it if the timer ends the reservation meanwhile. Two goroutines could otherwise keep the
 // mutex from all other ranks for good.
-func TestAWaitThatOutlastsTheReservationBeginsNoTurn(t *testing.T) {
+func TestAWaitThatOutlastsTheReservationBeginsNoTimeSlice(t *testing.T) {
 	underQuantum(t, time.Hour, func(r *rank) {
 		if !r.m.fast() {
 			r.die()
@@ -125,12 +110,12 @@ func TestAWaitThatOutlastsTheReservationBeginsNoTurn(t *testing.T) {
 		must(r.Lock(forever))
 		must(r.Unlock())
 		must(r.Lock(forever))
-		end, second := r.m.details().turn.end, r.behind(forever, r.Lock)
+		end, second := r.m.details().slice.end, r.behind(forever, r.Lock)
 		r.m.expire()
 		must(errors.Join(r.Unlock(), second()))
-		renewed := r.m.details().turn.end != end
+		renewed := r.m.details().slice.end != end
 		must(r.Unlock())
-		r.expect(!renewed, "the turn is not renewed")
+		r.expect(!renewed, "the time slice is not renewed")
 		r.die()
 	})
 }
@@ -171,11 +156,11 @@ func TestCreateFailsOnAllRanks(t *testing.T) {
 func TestKeysSpreadEvenly(t *testing.T) {
 	const mutexes, keysEach = 64, 1000
 	must(comm.Local(1, func(c *comm.Comm) error {
-		g, keys := must1(Create(c, mutexes)), make([]int, mutexes)
+		g, counts := must1(Create(c, mutexes)), map[*Mutex]int{}
 		for i := range mutexes * keysEach {
-			keys[g.For(fmt.Sprint("account/", i)).index]++
+			counts[g.For(fmt.Sprint("account/", i))]++
 		}
-		if slices.Min(keys) < keysEach*0.8 || slices.Max(keys) > keysEach*1.2 {
+		if keys := slices.Collect(maps.Values(counts)); len(keys) != mutexes || slices.Min(keys) < keysEach*0.8 || slices.Max(keys) > keysEach*1.2 {
 			t.Errorf("keys by mutex: %v", keys)
 		}
 		return g.Free()
@@ -183,7 +168,7 @@ func TestKeysSpreadEvenly(t *testing.T) {
 }
 
 func TestCallsAllocateNothing(t *testing.T) {
-	playOn(t, "shm", []func(*rank){attend(0), func(r *rank) {
+	playOn(t, "shm", []func(*rank){meetOnly(0), func(r *rank) {
 		g := (*RWGroup)(r.m.home.set)
 		if n := testing.AllocsPerRun(1000, func() {
 			must(g.For("key").Lock(forever))

@@ -3,9 +3,9 @@ package mutex
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/internal/lock"
@@ -49,7 +49,7 @@ func TestEveryWaiterHearsOfADeadHolderAndOneRepairs(t *testing.T) {
 }
 
 func TestTokensGrowAcrossADeath(t *testing.T) {
-	play(t, []func(*rank){attend(0), func(r *rank) {
+	play(t, []func(*rank){meetOnly(0), func(r *rank) {
 		last := []uint64{0}
 		must1(comm.Recv(r.Comm, last, 2, 0))
 		r.fails(r.Lock(forever), ErrOwnerDied, 2)
@@ -69,7 +69,7 @@ func TestTokensGrowAcrossADeath(t *testing.T) {
 }
 
 func TestFailedRepairLeavesTheMutexInNeed(t *testing.T) {
-	play(t, []func(*rank){attend(2), func(r *rank) {
+	play(t, []func(*rank){meetOnly(2), func(r *rank) {
 		r.outlive(2)
 		cause := errors.New("disk full")
 		r.fails(r.Recover(forever, func(int) error { return cause }), cause, 2)
@@ -85,8 +85,8 @@ func TestFailedRepairLeavesTheMutexInNeed(t *testing.T) {
 }
 
 func TestRepairerDies(t *testing.T) {
-	play(t, []func(*rank){attend(4), func(r *rank) {
-		attend(3)(r)
+	play(t, []func(*rank){meetOnly(4), func(r *rank) {
+		meetOnly(3)(r)
 		r.fails(r.Lock(forever), ErrOwnerDied, -1)
 		ctx, cancel := context.WithCancel(forever)
 		given := r.asleepIn(func(context.Context) error { return r.Recover(ctx, func(int) error { return nil }) })
@@ -106,7 +106,7 @@ func TestRepairerDies(t *testing.T) {
 		r.outlive(3)
 		must(r.Recover(forever, func(int) error {
 			r.fails(r.Lock(forever), ErrOwnerDied, -1)
-			attend(2)(r)
+			meetOnly(2)(r)
 			r.die()
 			return nil
 		}))
@@ -116,7 +116,7 @@ func TestRepairerDies(t *testing.T) {
 func TestDeadWaiterIsSkipped(t *testing.T) {
 	play(t, []func(*rank){func(r *rank) {
 		must(r.Lock(forever))
-		attend(3)(r)
+		meetOnly(3)(r)
 		until(func() bool { return r.m.home.set.g.Gone(1) != nil })
 		must(r.Unlock())
 		r.lockAndUnlock()
@@ -141,12 +141,11 @@ func TestHomeTakesNothingForAWaiterThatTheHolderHasLost(t *testing.T) {
 				r.meet()
 			}, holder: func(r *rank) {
 				if mapped { // as on the home's host
-					r.m.home.mem = <-memory
-					r.m.cell = lock.At(r.m.home.mem, r.Size(), true, (*waker)(r.m))
+					r.m.cell.Init(&r.m.home.set.core.Locks, lock.ID{}, <-memory, nil)
 				}
 				must(r.Lock(forever))
-				attend(2)(r)
-				n := r.m.home.set.g.Node
+				meetOnly(2)(r)
+				n := &r.m.home.set.g.Node.Members
 				n.Leave()
 				must1(comm.Recv(r.Comm, []byte{0}, waiter, 0))
 				n.Evict(waiter, errKilled)
@@ -157,7 +156,7 @@ func TestHomeTakesNothingForAWaiterThatTheHolderHasLost(t *testing.T) {
 				r.meet()
 				locked := r.asleepIn(r.Lock)
 				r.meet()
-				r.m.home.set.g.Node.Leave()
+				r.m.home.set.g.Node.Members.Leave()
 				must(comm.Send(r.Comm, []byte{0}, holder, 0))
 				r.expect(locked() != nil, "a lost waiter gets no mutex")
 				r.die()
@@ -167,14 +166,14 @@ func TestHomeTakesNothingForAWaiterThatTheHolderHasLost(t *testing.T) {
 }
 
 func TestDeadReaderIsSkipped(t *testing.T) {
-	play(t, []func(*rank){attend(2), func(r *rank) {
+	play(t, []func(*rank){meetOnly(2), func(r *rank) {
 		r.meet()
 		locked := r.asleepIn(r.Lock)
 		r.meet()
 		must(errors.Join(locked(), r.Unlock()))
 	}, func(r *rank) {
 		must(errors.Join(r.RLock(forever), r.RLock(forever)))
-		attend(2)(r)
+		meetOnly(2)(r)
 		r.die()
 	}})
 }
@@ -187,12 +186,12 @@ func TestDeadHomeEndsEveryCall(t *testing.T) {
 		}
 	}
 	play(t, []func(*rank){func(r *rank) {
-		attend(2)(r)
+		meetOnly(2)(r)
 		r.die()
 	}, func(r *rank) {
 		must(r.Lock(forever))
 		queued := r.behind(forever, r.Lock)
-		attend(2)(r)
+		meetOnly(2)(r)
 		gone(r, queued(), errOf(r.Token()), r.Unlock())
 	}, func(r *rank) {
 		r.meet()
@@ -202,25 +201,23 @@ func TestDeadHomeEndsEveryCall(t *testing.T) {
 	}})
 }
 
-func TestFailedRepairKeepsNoPlace(t *testing.T) {
-	playOn(t, "tcp", []func(*rank){func(r *rank) {
-		attend(3)(r)
-		must(r.Recover(forever, func(int) error { return nil }))
-		r.lockAndUnlock()
-	}, func(r *rank) {
-		must(r.Lock(forever))
-		attend(2)(r)
-		must1(r.m.ask(forever, verbRelease, lock.Write, uint64(time.Hour))) // as Unlock does, but for longer
-		r.m.holding.Store(notHeld)
-		r.m.leave()
-		r.fails(r.Lock(forever), ErrOwnerDied, 2)
-		r.fails(r.Recover(forever, func(int) error { return rma.ErrRange }), rma.ErrRange, 2)
-		r.meet()
-	}, func(r *rank) {
-		r.meet()
-		locked := r.asleepIn(r.Lock)
-		r.meet()
-		must(locked())
-		r.die()
-	}})
+// Rank 1 is alive, and so must not be evicted by the repair.
+func TestAHolderThatFreesItsGroupCountsAsDead(t *testing.T) {
+	for _, transport := range transports {
+		must(comm.Local(3, func(c *comm.Comm) error {
+			g := must1(CreateRW(c, 2))
+			written, read := must1(g.Mutex(0, 0)), must1(g.Mutex(0, 1))
+			if c.Rank() == 1 {
+				must(errors.Join(written.Lock(forever), read.RLock(forever), read.RLock(forever)))
+			}
+			if must(c.Barrier()); c.Rank() == 2 {
+				err := written.Lock(forever)
+				if e, ok := errors.AsType[*rma.Error](err); !ok || e.Rank != 1 || !errors.Is(err, ErrOwnerDied) || !strings.Contains(err.Error(), "Free") {
+					t.Errorf("%s: got %v", transport, err)
+				}
+				must(errors.Join(written.Recover(forever, func(int) error { return nil }), written.Lock(forever), read.Lock(forever)))
+			}
+			return errors.Join(g.Free(), c.Barrier())
+		}, comm.WithTransport(transport)))
+	}
 }

@@ -12,7 +12,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -71,7 +70,7 @@ func must1[T any](v T, err error) T {
 
 // die closes the rank first, so that no deferred call can tidy up for it.
 func (r *rank) die() {
-	must((*group.Group)(r.Comm).Node.Close(false))
+	must(r.m.home.set.g.Node.Close(false))
 	panic(errKilled)
 }
 
@@ -109,7 +108,7 @@ func start(call func() error) func() error {
 
 // waits returns the line in which this rank says that it sleeps for a mutex, or "".
 func (r *rank) waits() string {
-	lines := (*group.Group)(r.Comm).Node.Waits()
+	lines := r.m.home.set.g.Node.Progress.Waits()
 	if i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "a mutex") }); i >= 0 {
 		return lines[i]
 	}
@@ -125,11 +124,11 @@ func (r *rank) asleepIn(call func(context.Context) error) func() error {
 
 // behind starts a call, and returns once it queues behind another goroutine of this rank.
 func (r *rank) behind(ctx context.Context, call func(context.Context) error) func() error {
-	if r.m.gate.Load() == open { // the holder took the mutex without the gate
+	if r.m.local.Load() == vacant { // the holder took the mutex without the local queue
 		return r.asleepIn(func(context.Context) error { return call(ctx) })
 	}
 	d := r.m.details()
-	last := func() *visitor {
+	last := func() *waiter {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		return d.queue.last
@@ -145,8 +144,8 @@ func (r *rank) lockAndUnlock() {
 	must(r.Unlock())
 }
 
-// attend is the role of a rank that only meets the others, so many times.
-func attend(times int) func(*rank) {
+// meetOnly is the role of a rank that only meets the others, so many times.
+func meetOnly(times int) func(*rank) {
 	return func(r *rank) {
 		for range times {
 			r.meet()
@@ -157,6 +156,6 @@ func attend(times int) func(*rank) {
 // holdAndDie takes the mutex, and dies after two meetings.
 func holdAndDie(r *rank) {
 	must(r.Lock(forever))
-	attend(2)(r)
+	meetOnly(2)(r)
 	r.die()
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/onesided/onesided/internal/bootstrap"
+	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/settings"
 )
 
@@ -47,7 +48,7 @@ func playRank(role string) error {
 			}
 		}
 	}
-	s, err := settings.Read()
+	s, err := settings.Read(node.Transports())
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 
 // playRank prints its place and the secret. With a further argument, a child then does the same.
 func playRank() error {
-	s, err := settings.Read()
+	s, err := settings.Read([]string{"shm", "tcp"})
 	if err != nil {
 		return err
 	}

@@ -13,14 +13,15 @@ import (
 // the group, and its children are at the distances 2^k within that.
 type tree struct{ rank, size, parent, span int }
 
-func (c *Team) tree(root int) tree {
-	size := c.g.Size()
-	place := wrap(c.g.Me+size-root, size)
+func (c *Team) tree(root int) tree { return newTree(c.g.Me, c.g.Size(), root) }
+
+func newTree(me, size, root int) tree {
+	place := wrap(me+size-root, size)
 	if place == 0 {
-		return tree{c.g.Me, size, nobody, size}
+		return tree{me, size, nobody, size}
 	}
 	low := place & -place
-	return tree{c.g.Me, size, wrap(c.g.Me+size-low, size), min(low, size-place)}
+	return tree{me, size, wrap(me+size-low, size), min(low, size-place)}
 }
 
 func (t tree) child(d int) int { return wrap(t.rank+d, t.size) }

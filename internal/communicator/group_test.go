@@ -3,7 +3,6 @@ package communicator
 import (
 	"errors"
 	"flag"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onesided/onesided/internal/bootstrap"
+	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/membership"
+	"github.com/onesided/onesided/internal/message"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/shm"
@@ -35,14 +38,14 @@ func must[T any](v T, err error) T {
 }
 
 // run runs body as each rank of a world, and closes those that it leaves open.
-func run(size int, body func(world *Group)) {
+func run(size int, body func(world *Comm)) {
 	var ranks sync.WaitGroup
 	var domain shm.Domain
 	for _, job := range bootstrap.InProcess(size) {
 		ranks.Go(func() {
 			world := must(Start(node.Config{Job: job, Domain: &domain}))
-			if body(world); world.Usable() == nil {
-				check(world.Close())
+			if body(world); world.group.Usable() == nil {
+				check(world.group.Close())
 			}
 		})
 	}
@@ -55,6 +58,9 @@ type log chan string
 func (l log) Place(int, transport.Header, int) []byte           { return nil }
 func (l log) Deliver(_ int, _ transport.Header, payload []byte) { l <- string(payload) }
 func (l log) Lost(rank int)                                     { l <- "lost " + string(rune('0'+rank)) }
+func (l log) Open()                                             {}
+func (l log) Leave()                                            {}
+func (l log) Release()                                          {}
 func (l log) Slow(int)                                          {}
 func (l log) Stop()                                             { l <- "stop" }
 
@@ -65,147 +71,113 @@ func (l log) expect(t *testing.T, want string) {
 	}
 }
 
-func fork(g *Group) (*Group, log) {
-	l := make(log, 16)
-	return must(g.Fork(func(*Group) Service { return l })), l
-}
-
 func TestServiceHearsOfMessagesAndLosses(t *testing.T) {
-	run(3, func(world *Group) {
-		g, service := fork(must(world.Split(0, -world.Me)))
-		check(g.Send((g.Me+1)%3, transport.Header{Kind: FirstServiceKind}, []byte("at once"), 0))
+	run(3, func(world *Comm) {
+		g, service := fork(must(world.Split(0, -world.group.Me)))
+		check(g.group.Send((g.group.Me+1)%3, transport.Header{Kind: group.ResourceKinds}, []byte("at once"), 0))
 		service.expect(t, "at once")
-		if must(world.Agree(true)); world.Me == 0 {
-			check(world.Node.Close(false))
+		if must(world.Agree(true)); world.group.Me == 0 {
+			check(world.group.Node.Close(false))
 			return
 		}
 		service.expect(t, "lost 2")
-		check(g.Free())
+		check(g.group.Free())
 		service.expect(t, "stop")
-		if err := g.Free(); !errors.Is(err, rma.ErrClosed) {
+		if err := g.group.Free(); !errors.Is(err, rma.ErrClosed) {
 			t.Errorf("a second Free: %v", err)
 		}
 	})
 }
 
 func TestForksAreRevokedTogether(t *testing.T) {
-	run(4, func(world *Group) {
+	run(4, func(world *Comm) {
 		parent := must(world.Dup())
 		first, _ := fork(parent)
 		second, service := fork(parent)
 		dup := must(parent.Dup())
-		check(parent.Close())
-		check(second.Barrier())
-		if check(world.Barrier()); world.Me == 2 {
-			first.Revoke()
+		check(parent.group.Close())
+		check(second.team.Barrier())
+		if check(world.team.Barrier()); world.group.Me == 2 {
+			first.group.Revoke()
 		}
 		service.expect(t, "stop")
-		if !errors.Is(second.Err(), rma.ErrRevoked) || dup.Err() != nil || world.Err() != nil {
-			t.Errorf("the fork has %v, the duplicate %v, the world %v", second.Err(), dup.Err(), world.Err())
+		if !errors.Is(second.group.Err(), rma.ErrRevoked) || dup.group.Err() != nil || world.group.Err() != nil {
+			t.Errorf("the fork has %v, the duplicate %v, the world %v", second.group.Err(), dup.group.Err(), world.group.Err())
 		}
-		check(errors.Join(first.Free(), second.Free()))
+		check(errors.Join(first.group.Free(), second.group.Free()))
 	})
 }
 
 func TestShare(t *testing.T) {
-	run(5, func(g *Group) {
+	run(5, func(g *Comm) {
 		for _, step := range []int{0, 10, 1000} {
-			card := func(rank int) []byte { return []byte(strings.Repeat(string(rune('a'+rank)), rank*step)) }
-			for rank, got := range must(g.Share(card(g.Me), nil)) {
-				if !slices.Equal(got, card(rank)) {
-					t.Errorf("rank %d's card is %q", rank, got)
+			record := func(rank int) []byte { return []byte(strings.Repeat(string(rune('a'+rank)), rank*step)) }
+			for rank, got := range must(g.team.Share(record(g.group.Me), nil)) {
+				if !slices.Equal(got, record(rank)) {
+					t.Errorf("rank %d's record is %q", rank, got)
 				}
 			}
 		}
-		status := map[int]error{2: rma.ErrNoMemory, 4: rma.ErrArg}[g.Me]
-		_, err := g.Share([]byte("card"), status)
+		status := map[int]error{2: rma.ErrNoMemory, 4: rma.ErrArg}[g.group.Me]
+		_, err := g.team.Share([]byte("record"), status)
 		if e, ok := errors.AsType[*rma.Error](err); !ok || e.Rank != 2 || !errors.Is(err, rma.ErrNoMemory) {
-			t.Errorf("rank %d: %v", g.Me, err)
+			t.Errorf("rank %d: %v", g.group.Me, err)
 		}
-		check(g.Barrier())
+		check(g.team.Barrier())
 	})
 }
 
-func TestGateKeepsOrder(t *testing.T) {
-	var g gate
-	var order []int
-	for i := range 4 {
-		if i == 2 {
-			order = append(order, -1)
-			g.release()
-		}
-		g.hold(func() { order = append(order, i) })
-	}
-	if !slices.Equal(order, []int{-1, 0, 1, 2, 3}) {
-		t.Error(order)
-	}
+func fork(c *Comm) (*Comm, log) {
+	l := make(log, 16)
+	return must(c.Fork(func(*Comm) group.Resource { return l })), l
 }
 
+var byteType, _ = datatype.Of[byte]()
+
 func TestStrayMessagesDoNoHarm(t *testing.T) {
-	run(2, func(g *Group) {
+	run(2, func(c *Comm) {
+		const m = group.MessageKinds
+		g := c.Group()
 		for _, h := range []transport.Header{
-			{Kind: kindClear, B: 9, Y: 1 << 40}, {Kind: kindData, B: 9, Y: 1 << 40}, {Kind: kindRefuse, B: 9},
-			{Kind: kindVote, Code: 999}, {Kind: kindVerdict, Y: 77}, {Kind: kindDoom}, {Kind: FirstServiceKind}, {},
+			{Kind: m + 2, B: 9, Y: 1 << 40}, {Kind: m + 3, B: 9, Y: 1 << 40}, {Kind: m + 4, B: 9}, {Kind: 2, Code: 999},
+			{Kind: 2, Flags: membership.Verdict, Y: 77}, {Kind: group.CollectiveKinds + 1}, {Kind: group.ResourceKinds}, {},
 		} {
 			check(g.Send(1-g.Me, h, []byte("stray"), 0))
 		}
-		impostor := transport.Header{Kind: kindRevoke, Object: g.ID, A: uint32(1 - g.Me)}
-		check(g.Node.Send(1-g.Me, impostor, nil, 0))
-		check(g.Barrier())
-		if !must(g.Agree(true)) || g.Err() != nil {
+		g.Node.Router.Send(1-g.Me, transport.Header{Kind: 1, Object: g.ID, A: uint32(1 - g.Me)}, nil, 0) // a revocation in a false name
+		check(c.team.Barrier())
+		if !must(c.Agree(true)) || g.Err() != nil {
 			t.Errorf("the group has %v", g.Err())
 		}
 	})
 }
 
 func TestMalformedMessageEvictsItsSender(t *testing.T) {
-	run(2, func(g *Group) {
+	run(2, func(c *Comm) {
+		g := c.Group()
 		if g.Me == 1 {
-			check(g.Send(0, transport.Header{Kind: kindEager, Y: 100}, []byte("short"), 0))
+			check(g.Send(0, transport.Header{Kind: group.MessageKinds, Y: 100}, []byte("short"), 0))
 		}
-		_, _, err := g.Probe(byteType, 1-g.Me, AnyTag, true)
+		_, _, err := c.messages.Probe(byteType, 1-g.Me, message.AnyTag, true)
 		if !errors.Is(err, rma.ErrRankFailed) || g.Me == 0 && !strings.Contains(err.Error(), "malformed") {
 			t.Errorf("rank %d: %v", g.Me, err)
 		}
 	})
 }
 
-// Credit comes back whichever way a message takes, up to what is kept for the next refund.
-func TestCreditComesBack(t *testing.T) {
-	run(2, func(g *Group) {
-		d := Data{make([]byte, 100), byteType}
-		for i := range 3000 {
-			check(g.SendMessage(d, 1-g.Me, 0))
-			must(g.Receive(d, []int{1 - g.Me, AnySource}[i%2], 0))
+// Without credit, both ranks' Send would wait for the other's Receive. With too much, none ever would.
+func TestCreditComesBackWhicheverWayAMessageTakes(t *testing.T) {
+	run(2, func(c *Comm) {
+		d, peer := message.Data{Bytes: make([]byte, 100), Type: byteType}, 1-c.group.Me
+		for i := range 10_000 {
+			check(c.messages.Send(d, peer, 0))
+			must(c.messages.Receive(d, []int{peer, message.AnySource}[i%2], 0))
 		}
-		must(g.Agree(true))
-		for spent := &g.office.accounts[1-g.Me].spent; spent.Load() >= 2*refundStep; g.Node.Poll() {
-			runtime.Gosched()
+		eager := 0
+		for ; must(c.messages.StartSend(d, peer, 1)) == nil; eager++ {
 		}
-		if spent := g.office.accounts[1-g.Me].spent.Load(); spent < 0 {
-			t.Errorf("%d bytes too many came back", -spent)
+		if must(c.Agree(true)); eager*len(d.Bytes) > 256<<10 {
+			t.Errorf("%d messages went without a receive", eager)
 		}
 	})
-}
-
-func TestTreesReachEveryRankOnce(t *testing.T) {
-	for size := 1; size < 40; size++ {
-		for root := range size {
-			reached := make([]int, size)
-			place := func(rank int) tree {
-				return (&Group{Me: rank, roster: &roster{members: make([]int32, size)}}).tree(root)
-			}
-			for rank := range size {
-				for d := place(rank).farthest(); d > 0; d /= 2 {
-					child := place(rank).child(d)
-					if reached[child]++; place(child).parent != rank {
-						t.Fatalf("size %d, root %d: rank %d disowns its parent %d", size, root, child, rank)
-					}
-				}
-			}
-			if reached[root]++; slices.Min(reached) != 1 || slices.Max(reached) != 1 {
-				t.Fatalf("size %d, root %d: %v", size, root, reached)
-			}
-		}
-	}
 }

@@ -6,7 +6,7 @@ func TestAHoldEndsOnce(t *testing.T) {
 	for name, end := range map[string]func(*script, Hold) bool{
 		"DropHold": func(s *script, h Hold) bool { return s.DropHold(1, h) },
 		"ParkHold": func(s *script, h Hold) bool { return s.ParkHold(1, h) },
-		"Claim":    func(s *script, h Hold) bool { return s.Claim(1, h) && s.Drop() },
+		"Claim":    func(s *script, h Hold) bool { return s.Claim(1, h) && s.Drop(1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, 2)

@@ -11,7 +11,7 @@ import (
 // wakes is a Waker that records whom it was to wake.
 type wakes struct{ ranks, proxied []int }
 
-func (w *wakes) Wake(rank int, proxied bool) {
+func (w *wakes) Wake(_ ID, rank int, proxied bool) {
 	if proxied {
 		w.proxied = append(w.proxied, rank)
 	} else {
@@ -32,7 +32,7 @@ type script struct {
 
 func newScript(t *testing.T, ranks int) *script {
 	s := &script{t: t}
-	s.Cell = At(memory(ranks, true), ranks, true, &s.wakes)
+	s.Cell = At(memory(ranks, true), ranks, true, &s.wakes, ID{})
 	return s
 }
 
@@ -76,7 +76,7 @@ func TestSizeIsWholeLines(t *testing.T) {
 
 func TestEachRankHasOneByte(t *testing.T) {
 	mem := memory(7, false)
-	c := At(mem, 7, false, nil)
+	c := At(mem, 7, false, nil, ID{})
 	c.set(5, wantWrite|Asleep)
 	if want := []byte{5: byte(wantWrite | Asleep), 7: 0}; !slices.Equal(mem[bytesAt:][:8], want) {
 		t.Errorf("got %v, want %v", mem[bytesAt:][:8], want)
@@ -86,7 +86,7 @@ func TestEachRankHasOneByte(t *testing.T) {
 func TestScanFindsTheNextInTheRing(t *testing.T) {
 	const ranks = 10
 	for waiters := range 1 << ranks {
-		c := At(memory(ranks, false), ranks, false, nil)
+		c := At(memory(ranks, false), ranks, false, nil, ID{})
 		for rank := range ranks {
 			c.set(rank, Flags(waiters>>rank&1))
 		}
@@ -112,7 +112,7 @@ func TestUncontended(t *testing.T) {
 	is(s, s.Try(0, Write), Busy)
 	is(s, s.Try(0, Read), Busy)
 	is(s, s.Token() < s.Token(), true) //nolint:staticcheck // each call draws another
-	is(s, s.Drop(), true)
+	is(s, s.Drop(1), true)
 	is(s, s.String(), "free")
 	s.isIdle()
 }
@@ -121,7 +121,7 @@ func TestWaitersGoInRingOrder(t *testing.T) {
 	s := newScript(t, 9)
 	is(s, s.FastAcquire(4) != 0, true)
 	s.wait(Write, 0, 8, 3, 5)
-	is(s, s.Drop(), false)
+	is(s, s.Drop(4), false)
 	s.Release(4)
 	is(s, s.FastAcquire(4) != 0, false)
 	is(s, s.Try(4, Write), Busy)
@@ -180,7 +180,7 @@ func TestAWaiterCountThatWrapsStillCounts(t *testing.T) {
 	is(s, s.FastAcquire(0) != 0, true)
 	s.words[0].Or(uint64(waiterMask))
 	s.wait(Write, 1)
-	is(s, s.Drop(), false)
+	is(s, s.Drop(0), false)
 }
 
 func TestHandOverRestartsTheWaiterCount(t *testing.T) {

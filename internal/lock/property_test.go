@@ -21,19 +21,19 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A card is a cell's memory as RDMA reaches it. It calls before ahead of each access.
-type card struct {
+// A device is a cell's memory as RDMA reaches it. It calls before ahead of each access.
+type device struct {
 	transport.Remote
 	mem    []byte
 	before func() error
 }
 
-func (c *card) Flush() error { return nil }
+func (c *device) Flush() error { return nil }
 
-func (c *card) Put(src []byte, at uint64) error { return c.copy(c.mem[at:], src) }
-func (c *card) Get(dst []byte, at uint64) error { return c.copy(dst, c.mem[at:]) }
+func (c *device) Put(src []byte, at uint64) error { return c.copy(c.mem[at:], src) }
+func (c *device) Get(dst []byte, at uint64) error { return c.copy(dst, c.mem[at:]) }
 
-func (c *card) copy(dst, src []byte) error {
+func (c *device) copy(dst, src []byte) error {
 	err := c.before()
 	if err == nil {
 		copy(dst, src)
@@ -41,7 +41,7 @@ func (c *card) copy(dst, src []byte) error {
 	return err
 }
 
-func (c *card) update(at uint64, f func(uint64) uint64) (uint64, error) {
+func (c *device) update(at uint64, f func(uint64) uint64) (uint64, error) {
 	if err := c.before(); err != nil {
 		return 0, err
 	}
@@ -50,11 +50,11 @@ func (c *card) update(at uint64, f func(uint64) uint64) (uint64, error) {
 	return old, nil
 }
 
-func (c *card) FetchAdd(at, delta uint64) (uint64, error) {
+func (c *device) FetchAdd(at, delta uint64) (uint64, error) {
 	return c.update(at, func(v uint64) uint64 { return v + delta })
 }
 
-func (c *card) CompareAndSwap(at, old, new uint64) (uint64, error) {
+func (c *device) CompareAndSwap(at, old, new uint64) (uint64, error) {
 	return c.update(at, func(v uint64) uint64 {
 		if v == old {
 			return new
@@ -63,8 +63,8 @@ func (c *card) CompareAndSwap(at, old, new uint64) (uint64, error) {
 	})
 }
 
-// A call is one thing that a rank does.
-type call struct {
+// A attempt is one thing that a rank does.
+type attempt struct {
 	Mode                Mode
 	Try, Sleep, Reserve bool
 	Patience            int // steps before it cancels; 0 is forever
@@ -93,18 +93,18 @@ type racer struct {
 	passedBy         map[int]bool // nil unless it waits
 }
 
-func (r *race) Wake(rank int, _ bool) { r.ranks[rank].woken = true }
+func (r *race) Wake(_ ID, rank int, _ bool) { r.ranks[rank].woken = true }
 
 var errKilled = errors.New("killed")
 
 func (r *race) start(rank, ranks int, body func(*racer)) *racer {
-	x := &racer{race: r, rank: rank, Cell: At(r.mem, ranks, !r.wired, r)}
+	x := &racer{race: r, rank: rank, Cell: At(r.mem, ranks, !r.wired, r, ID{})}
 	if r.wired {
 		var mapped []byte
 		if rank == 0 { // the home
 			mapped = r.mem
 		}
-		x.Cell = Remote(&card{mem: r.mem, before: func() error { x.pause(); return nil }}, 0, mapped, rank, ranks, r)
+		x.Cell = Remote(&device{mem: r.mem, before: func() error { x.pause(); return nil }}, 0, mapped, rank, ranks, r, ID{})
 	}
 	x.resume, x.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
@@ -124,7 +124,7 @@ func (x *racer) pause() {
 	}
 }
 
-func (x *racer) do(c call) {
+func (x *racer) do(c attempt) {
 	x.pause()
 	switch result := x.acquire(c); {
 	case result == OwnerDied:
@@ -138,7 +138,7 @@ func (x *racer) do(c call) {
 	}
 }
 
-func (x *racer) acquire(c call) Result {
+func (x *racer) acquire(c attempt) Result {
 	if !x.wired && (c.Mode == Read && x.Enter(x.rank) || c.Mode != Read && x.FastAcquire(x.rank) != 0) {
 		return Granted
 	}
@@ -209,7 +209,7 @@ func (r *race) forgive(rank int) {
 	}
 }
 
-func (x *racer) release(c call) {
+func (x *racer) release(c attempt) {
 	switch {
 	case c.Reserve:
 		x.Reserve(x.rank)
@@ -221,7 +221,7 @@ func (x *racer) release(c call) {
 			x.Release(x.rank)
 		}
 		x.Expire(x.rank)
-	case x.wired || !x.Drop():
+	case x.wired || !x.Drop(x.rank):
 		x.Release(x.rank)
 	}
 }
@@ -281,7 +281,7 @@ func TestRaces(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ranks, wired := rapid.IntRange(2, 6).Draw(t, "ranks"), rapid.Bool().Draw(t, "wired")
 		r := &race{t: t, mem: memory(ranks, !wired), wired: wired}
-		calls := rapid.SliceOfN(rapid.Make[call](), 1, 6)
+		calls := rapid.SliceOfN(rapid.Make[attempt](), 1, 6)
 		for rank := range ranks {
 			program := calls.Draw(t, "calls")
 			r.ranks = append(r.ranks, r.start(rank, ranks, func(x *racer) {
@@ -301,7 +301,7 @@ func TestRaces(t *testing.T) {
 		deaths := rapid.MapOfN(rapid.IntRange(0, 40*ranks), rapid.IntRange(1, ranks-1), 0, 2).Draw(t, "deaths")
 		r.run(rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "schedule"), 0)), deaths)
 
-		c := At(r.mem, ranks, !wired, nil)
+		c := At(r.mem, ranks, !wired, nil, ID{})
 		for rank, x := range r.ranks {
 			if x.asleep || c.flags(rank) != 0 || c.Reads(rank) {
 				t.Fatalf("rank %d is left waiting for a cell that is %v", rank, &c)
@@ -313,17 +313,17 @@ func TestRaces(t *testing.T) {
 	})
 }
 
-// TestBrokenWire fails each access in turn: every call must still return, and Err must tell.
+// TestBrokenWire fails each access in turn: every attempt must still return, and Err must tell.
 func TestBrokenWire(t *testing.T) {
 	broken := errors.New("broken")
 	for good, whole := 0, false; !whole; good++ {
 		accesses := 0
-		c := Remote(&card{mem: memory(2, false), before: func() error {
+		c := Remote(&device{mem: memory(2, false), before: func() error {
 			if accesses++; accesses > good {
 				return broken
 			}
 			return nil
-		}}, 0, nil, 1, 2, new(wakes))
+		}}, 0, nil, 1, 2, new(wakes), ID{})
 		c.Try(1, Write)
 		c.Reserve(1)
 		c.Park(1)

@@ -19,7 +19,7 @@ type word struct {
 // An actor is a voter whose messages, and news of deaths, arrive when a stage lets them.
 type actor struct {
 	*stage
-	voter
+	Voter
 	dead     bool
 	gone     []bool   // by rank
 	unheeded int      // the losses that are known, but not yet acted on
@@ -30,7 +30,7 @@ type actor struct {
 
 // A stage runs rounds of one topic. A rank votes with a bit of its own, beside the set of the failed.
 type stage struct {
-	topic  topic
+	topic  Topic
 	rounds int
 	actors []*actor
 	said   int
@@ -99,7 +99,7 @@ func play(r *rand.Rand, t Topic, size, rounds, deaths int) *stage {
 	s := &stage{topic: t, rounds: rounds}
 	for rank := range size {
 		a := &actor{stage: s, gone: make([]bool, size), mail: make([][]word, size)}
-		a.voter = Voter{me: rank, size: size, world: a}
+		a.Voter = Voter{me: rank, size: size, world: a}
 		s.actors = append(s.actors, a)
 	}
 	for rarity := 2 + r.IntN(4*size); ; {
@@ -164,3 +164,5 @@ func TestAgreementTakesTwoMessagesARank(t *testing.T) {
 		t.Errorf("%d messages", said)
 	}
 }
+
+func hasBit(set []byte, bit int) bool { return bit/8 < len(set) && set[bit/8]&(1<<(bit%8)) != 0 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/onesided/onesided/internal/datatype"
-	"github.com/onesided/onesided/internal/memory/sorted"
+	"github.com/onesided/onesided/internal/sorted"
 	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"

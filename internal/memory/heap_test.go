@@ -1,13 +1,13 @@
 package memory
 
 import (
-	"bytes"
 	"errors"
+	"flag"
 	"testing"
 
 	"pgregory.net/rapid"
 
-	"github.com/onesided/onesided/internal/heap"
+	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -15,62 +15,79 @@ import (
 // ledger hands out Go memory, and knows what is out.
 type ledger struct {
 	transport.Mapper
-	out  map[uint64][]byte
-	keys uint64
+	out map[*byte]bool
 }
 
-func (l *ledger) Allocate(n int) ([]byte, uint64, error) {
-	l.keys++
-	l.out[l.keys] = make([]byte, n)
-	return l.out[l.keys], l.keys, nil
+func (l *ledger) Allocate(n int) ([]byte, error) {
+	mem := make([]byte, n)
+	l.out[&mem[0]] = true
+	return mem, nil
 }
 
-func (l *ledger) Share([]byte) (uint64, bool)  { return 0, false }
-func (l *ledger) Release(_ []byte, key uint64) { delete(l.out, key) }
+func (l *ledger) Release(mem []byte)                       { delete(l.out, &mem[0]) }
+func (*ledger) Export([]byte) (transport.Location, func()) { return transport.Location{}, func() {} }
+func (*ledger) Stripes([]byte) ([]byte, uint64)            { return nil, 0 }
 
-func TestBlocksAreZeroedApartAndFoundByPeers(t *testing.T) {
+func newHeap() (*Heap, *ledger) {
+	l := &ledger{out: map[*byte]bool{}}
+	return NewHeap(l, 0, new(debug.Order), nil), l
+}
+
+func TestFreeRefusesWhatIsExposedOrNotTheProgramsOwn(t *testing.T) {
+	h, l := newHeap()
+	mem, _ := h.Alloc(100)
+	exposed := h.Expose(mem[99:])
+	window, _ := h.Allocate(100)
+	for name, mem := range map[string][]byte{"exposed": mem, "a part": mem[1:], "a window's": window.Mem, "Go's": make([]byte, 1)} {
+		if err := h.Free(mem); !errors.Is(err, rma.ErrArg) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	exposed.Close()
+	if first, second := h.Free(mem), h.Free(mem); first != nil || !errors.Is(second, rma.ErrArg) || len(l.out) != 1 {
+		t.Errorf("freeing twice: %v, then %v; %d blocks are out", first, second, len(l.out))
+	}
+}
+
+func TestABlockLastsAsLongAsItsLastSegment(t *testing.T) {
+	h, l := newHeap()
+	first, _ := h.Allocate(100)
+	second := h.Expose(first.Mem[10:20])
+	if first.Close(); len(l.out) != 1 {
+		t.Error("the block went with the first segment")
+	}
+	if second.Close(); len(l.out) != 0 {
+		t.Error("the block outlived the second segment")
+	}
+}
+
+// Two views of one memory, at any offsets, contend for each byte that both lock.
+func TestStripesFollowTheMemory(t *testing.T) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	h, _ := newHeap()
+	mem := make([]byte, 2*stripeCount*stripeBlock)
 	rapid.Check(t, func(t *rapid.T) {
-		mapper := &ledger{out: map[uint64][]byte{}}
-		h, live := heap.New(mapper), map[byte][]byte{}
-		sizes := []int{1, 16, 17, 4000, 200_000, 256 << 10, 256<<10 + 1}
-		free := func(mark byte) {
-			mem := live[mark]
-			if bytes.Count(mem, []byte{mark}) != len(mem) {
-				t.Fatalf("block %d was overwritten", mark)
-			}
-			place, release, ok := h.Expose(mem[len(mem)-1:])
-			if !ok || &mapper.out[place.Key][place.Offset] != &mem[len(mem)-1] || place.Size != len(mapper.out[place.Key]) {
-				t.Fatalf("block %d is not at %+v", mark, place)
-			}
-			if err := h.Free(mem); !errors.Is(err, rma.ErrArg) {
-				t.Fatalf("freeing an exposed block: %v", err)
-			}
-			release()
-			if first, second := h.Free(mem), h.Free(mem); first != nil || !errors.Is(second, rma.ErrArg) {
-				t.Fatalf("freeing twice: %v, then %v", first, second)
-			}
-			delete(live, mark)
+		start := rapid.IntRange(0, len(mem)-1).Draw(t, "start")
+		n := rapid.IntRange(1, len(mem)-start).Draw(t, "n")
+		at := rapid.IntRange(start, start+n-1).Draw(t, "at")
+		skip := rapid.IntRange(0, at).Draw(t, "skip")
+		one, other := h.Stripes(mem), h.Stripes(mem[skip:])
+		if one.Lock(start, n); other.TryLock(uintptr(at-skip), 1) != nil {
+			t.Fatal("a locked byte is free in the other view")
 		}
-		for _, mark := range rapid.SliceOfN(rapid.ByteRange(1, 12), 0, 40).Draw(t, "blocks") {
-			if live[mark] != nil {
-				free(mark)
-				continue
-			}
-			n := rapid.SampledFrom(sizes).Draw(t, "size")
-			mem, err := h.Alloc(n)
-			if err != nil || cap(mem) != n || bytes.Count(mem, []byte{0}) != n {
-				t.Fatalf("Alloc(%d) is not that many zeros: %v", n, err)
-			}
-			copy(mem, bytes.Repeat([]byte{mark}, n))
-			live[mark] = mem
-		}
-		for mark := range byte(13) {
-			if live[mark] != nil {
-				free(mark)
-			}
-		}
-		if len(mapper.out) > 4 {
-			t.Fatalf("an empty heap keeps %d slabs; one for each small size is enough", len(mapper.out))
-		}
+		one.Unlock(start, n)
+		one.Drain(len(mem))
 	})
+}
+
+func TestAStripeIsTakenFromADeadHolder(t *testing.T) {
+	table := new([stripeCount]Stripe)
+	h := NewHeap(nil, 0, new(debug.Order), func(rank int) bool { return rank == 4 })
+	table[0].holder.Store(littleEndian(5))
+	s := Stripes{table: table, holder: h.holder, heap: h}
+	if s.Lock(0, 8); table[0].holder.Load() != h.holder {
+		t.Error("the stripe names another holder")
+	}
 }

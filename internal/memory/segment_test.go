@@ -6,22 +6,23 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
 
-func TestCards(t *testing.T) {
-	card := Card{Size: 5, Key: 1 << 40, Mapping: 64, Offset: 59, Address: 3, RDMA: []byte("key")}
-	wire := card.Append(nil)
-	if got, rest, ok := Cut(append(wire, 9)); !ok || !reflect.DeepEqual(got, card) || string(rest) != "\x09" {
-		t.Errorf("Cut = %+v, %v, %v", got, rest, ok)
+func TestDescriptors(t *testing.T) {
+	sent := Descriptor{Size: 5, Location: transport.Location{Chunk: 1 << 40, ChunkSize: 64, Offset: 59}, Address: 3, RDMA: []byte("key")}
+	wire := sent.Append(nil)
+	if got, rest, ok := Decode(append(wire, 9)); !ok || !reflect.DeepEqual(got, sent) || string(rest) != "\x09" {
+		t.Errorf("Decode = %+v, %v, %v", got, rest, ok)
 	}
 	for n := range wire {
-		if _, _, ok := Cut(wire[:n]); ok {
+		if _, _, ok := Decode(wire[:n]); ok {
 			t.Errorf("%d of %d bytes are accepted", n, len(wire))
 		}
 	}
-	for _, outside := range []Card{{Size: 6, Mapping: 64, Offset: 59}, {Size: 2, Mapping: 64, Offset: math.MaxUint64}} {
-		if _, _, ok := Cut(outside.Append(nil)); ok {
+	for _, outside := range []Descriptor{sent.Slice(0, 6), sent.Slice(math.MaxUint64-59, 2)} {
+		if _, _, ok := Decode(outside.Append(nil)); ok {
 			t.Errorf("%+v is accepted", outside)
 		}
 	}

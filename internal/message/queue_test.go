@@ -21,7 +21,7 @@ func TestMailboxMatchesALinearSearch(t *testing.T) {
 			serial             uint64
 		)
 		add := func(q *queue, model *[]*transfer, of *rapid.Generator[envelope]) {
-			for _, e := range rapid.SliceOfN(of, 1, 2*glance).Draw(t, "entries") {
+			for _, e := range rapid.SliceOfN(of, 1, 2*scanLimit).Draw(t, "entries") {
 				serial++
 				*model = append(*model, &transfer{envelope: e, serial: serial})
 				q.add((*model)[len(*model)-1])

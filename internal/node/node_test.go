@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/onesided/onesided/internal/bootstrap"
+	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/route"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/shm"
@@ -18,24 +20,24 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// A desk is an object that hands on what it gets.
-type desk struct {
+// A probe is an object that hands on what it gets.
+type probe struct {
 	headers chan transport.Header
 	lost    chan int
 	shut    atomic.Bool
 }
 
-func newDesk(room int) *desk {
-	return &desk{headers: make(chan transport.Header, room), lost: make(chan int, 64)}
+func newProbe(room int) *probe {
+	return &probe{headers: make(chan transport.Header, room), lost: make(chan int, 64)}
 }
 
-func (d *desk) Place(int, transport.Header, int) []byte { return nil }
-func (d *desk) Losing(int)                              {}
-func (d *desk) Lost(peer int)                           { d.lost <- peer }
-func (d *desk) Shut()                                   { d.shut.Store(true) }
+func (d *probe) Place(int, transport.Header, int) []byte { return nil }
+func (d *probe) Losing(int)                              {}
+func (d *probe) Lost(peer int)                           { d.lost <- peer }
+func (d *probe) Shut()                                   { d.shut.Store(true) }
 
 // Deliver puts the payload's first byte in Y.
-func (d *desk) Deliver(_ int, h transport.Header, payload []byte) {
+func (d *probe) Deliver(_ int, h transport.Header, payload []byte) {
 	if len(payload) > 0 {
 		h.Y = uint64(payload[0])
 	}
@@ -44,7 +46,7 @@ func (d *desk) Deliver(_ int, h transport.Header, payload []byte) {
 
 type rank struct {
 	*Node
-	registry *desk
+	registry *probe
 	exits    chan int
 }
 
@@ -55,12 +57,12 @@ func startAll(t *testing.T, size int, link string) []rank {
 	var domain shm.Domain
 	for i, job := range bootstrap.InProcess(size) {
 		r := &ranks[i]
-		r.registry, r.exits = newDesk(0), make(chan int, 1)
+		r.registry, r.exits = newProbe(0), make(chan int, 1)
 		all.Go(func() {
 			var err error
 			if r.Node, err = Start(Config{
 				Job: job, Domain: &domain, Settings: settings.Settings{Transport: link}, Exit: func(code int) { r.exits <- code },
-				Prepare: func(n *Node) error { _, err := n.Register(r.registry); return err },
+				Prepare: func(n *Node) error { _, err := n.Router.Register(r.registry); return err },
 			}); err != nil {
 				panic(err)
 			}
@@ -78,7 +80,7 @@ func startAll(t *testing.T, size int, link string) []rank {
 }
 
 func onEach(t *testing.T, size int, test func(t *testing.T, ranks []rank)) {
-	for _, link := range []string{Shm, TCP} {
+	for _, link := range []string{SharedName, "tcp"} {
 		t.Run(link, func(t *testing.T) { test(t, startAll(t, size, link)) })
 	}
 }
@@ -90,7 +92,7 @@ func TestPostsNeverWaitAndKeepTheirOrder(t *testing.T) {
 		payload := make([]byte, transport.MinPayload)
 		for i := range posts {
 			payload[0] = byte(i)
-			ranks[0].Post(1, transport.Header{Object: Registry, X: uint64(i)}, payload, 0)
+			ranks[0].Router.Post(1, transport.Header{Object: route.Registry, X: uint64(i)}, payload, 0)
 		}
 		closed := make(chan error)
 		go func() { closed <- ranks[0].Close(true) }()
@@ -103,31 +105,6 @@ func TestPostsNeverWaitAndKeepTheirOrder(t *testing.T) {
 			t.Error(err)
 		}
 	})
-}
-
-func TestLateMessagesGoToTheRegistry(t *testing.T) {
-	r := startAll(t, 1, Shm)[0]
-	seen := map[uint32]bool{}
-	var first uint32
-	for i := range 3 * restCount {
-		id, err := r.Register(newDesk(1))
-		if err != nil || seen[id] || id&indexMask > restCount+3 {
-			t.Fatalf("object %d has id %#x, %v", i, id, err)
-		}
-		if seen[id] = true; i == 0 {
-			first = id
-		}
-		r.Post(0, transport.Header{Object: first}, nil, 0)
-		if i == 0 {
-			<-r.objects.find(id).(*desk).headers
-		} else {
-			<-r.registry.headers
-		}
-		r.Unregister(id)
-	}
-	if objects := r.Objects(); len(objects) != 1 {
-		t.Errorf("%d objects are left", len(objects))
-	}
 }
 
 func TestEveryRankHearsOfEveryDeath(t *testing.T) {
@@ -144,10 +121,10 @@ func TestEveryRankHearsOfEveryDeath(t *testing.T) {
 			for range dead {
 				lost = append(lost, <-r.registry.lost)
 			}
-			if slices.Sort(lost); !slices.Equal(lost, dead) || !slices.Equal(slices.Sorted(slices.Values(r.Losses())), dead) {
-				t.Errorf("rank %d was told of %v, and lists %v", r.Rank, lost, r.Losses())
+			if slices.Sort(lost); !slices.Equal(lost, dead) || !slices.Equal(slices.Sorted(slices.Values(r.Members.Losses())), dead) {
+				t.Errorf("rank %d was told of %v, and lists %v", r.Rank, lost, r.Members.Losses())
 			}
-			if err := r.Send(7, transport.Header{Object: Registry}, nil, 0); !errors.Is(err, rma.ErrRankFailed) || !r.Dead(7) {
+			if err := r.Members.AwaitLoss(7); r.Router.Send(7, transport.Header{Object: route.Registry}, nil, 0) || !errors.Is(err, rma.ErrRankFailed) || !r.dead(7) {
 				t.Errorf("a send to the dead: %v", err)
 			}
 		}
@@ -156,13 +133,13 @@ func TestEveryRankHearsOfEveryDeath(t *testing.T) {
 
 func TestEvictEverywhere(t *testing.T) {
 	onEach(t, 6, func(t *testing.T, ranks []rank) {
-		ranks[4].Leave() // or it would pass on the news that it has lost the others
-		if err := ranks[1].EvictEverywhere(t.Context(), 4); err != nil {
+		ranks[4].Members.Leave() // or it would pass on the news that it has lost the others
+		if err := ranks[1].Members.EvictEverywhere(t.Context(), 4, t.Context().Err); err != nil {
 			t.Fatal(err)
 		}
 		for _, r := range ranks {
-			if r.Rank != 4 && !slices.Equal(r.Losses(), []int{4}) {
-				t.Errorf("rank %d has lost %v", r.Rank, r.Losses())
+			if r.Rank != 4 && !slices.Equal(r.Members.Losses(), []int{4}) {
+				t.Errorf("rank %d has lost %v", r.Rank, r.Members.Losses())
 			}
 		}
 	})
@@ -170,7 +147,7 @@ func TestEvictEverywhere(t *testing.T) {
 
 func TestAbortReachesEveryRank(t *testing.T) {
 	onEach(t, 9, func(t *testing.T, ranks []rank) {
-		ranks[5].abort(-3)
+		ranks[5].Members.Abort(-3)
 		for _, r := range ranks {
 			if code := <-r.exits; code != -3 {
 				t.Errorf("rank %d exits with %d", r.Rank, code)
@@ -179,8 +156,8 @@ func TestAbortReachesEveryRank(t *testing.T) {
 	})
 }
 
-func await(ctx context.Context, n *Node, key Key, purpose Purpose, done func() bool) error {
-	w := n.Wait(key, purpose)
+func await(ctx context.Context, n *Node, key progress.Key, purpose progress.Purpose, done func() bool) error {
+	w := n.Progress.Wait(key, purpose)
 	defer w.End()
 	for !done() {
 		if err := w.Pause(ctx); err != nil {
@@ -190,91 +167,145 @@ func await(ctx context.Context, n *Node, key Key, purpose Purpose, done func() b
 	return nil
 }
 
-// Goroutines pass a turn round, and half of them wait with it until the next one sleeps.
+// Goroutines pass a token round, and half of them wait with it until the next one sleeps.
 func TestNoWakeIsLost(t *testing.T) {
-	const goroutines, turns = 4, 400
+	const goroutines, passes = 4, 400
 	onEach(t, 2, func(t *testing.T, ranks []rank) {
 		n := ranks[0].Node
-		var turn atomic.Uint64
+		var token atomic.Uint64
 		var all sync.WaitGroup
 		for me := range uint64(goroutines) {
 			all.Go(func() {
-				for mine := me; mine < turns; mine += goroutines {
-					_ = await(t.Context(), n, Key{Index: mine % 2}, Purpose{Peer: -1}, func() bool { return turn.Load() == mine })
-					for me%2 == 0 && mine+goroutines < turns && n.sleeping.Load() < goroutines-1 {
+				for mine := me; mine < passes; mine += goroutines {
+					_ = await(t.Context(), n, progress.Key{Index: mine % 2}, progress.Purpose{Peer: -1}, func() bool { return token.Load() == mine })
+					for me%2 == 0 && mine+goroutines < passes && len(n.Progress.Waits()) < goroutines-1 {
 						runtime.Gosched()
 					}
-					turn.Add(1)
-					n.Wake(Key{Index: (mine + 1) % 2})
+					token.Add(1)
+					n.Progress.Wake(progress.Key{Index: (mine + 1) % 2})
 				}
 			})
 		}
-		if all.Wait(); len(n.Waits()) > 0 || n.led.Load() {
-			t.Errorf("left over: %q; a leader: %v", n.Waits(), n.led.Load())
+		if all.Wait(); len(n.Progress.Waits()) > 0 {
+			t.Errorf("left over: %q", n.Progress.Waits())
 		}
 	})
 }
 
 type holder string
 
-func (h holder) Detail(index uint64) string { return strings.Repeat(string(h), int(index)) }
-
 // A meeting answers only once two questions are open together. A third makes it panic.
 type meeting struct{ sync.WaitGroup }
 
-func (m *meeting) Detail(index uint64) string {
-	m.Done()
-	m.Wait()
-	return strings.Repeat("x", int(index))
-}
-
-func TestAnInquiryPutsEachQuestionOnceAndAllTogether(t *testing.T) {
-	m, in := new(meeting), inquiry{}
-	m.Add(2)
-	for _, index := range []uint64{1, 2, 1, 2, 1} {
-		in.ask(m, index)
-	}
-	if got := in[question{m, 1}]() + " " + in[question{m, 2}](); got != "x xx" {
-		t.Errorf("the answers are %q", got)
-	}
-}
-
 func TestSleeperIsListedAndCanBeCancelled(t *testing.T) {
-	n := startAll(t, 2, Shm)[0].Node
+	n := startAll(t, 2, SharedName)[0].Node
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() {
-		ended <- await(ctx, n, Key{Index: 2}, Purpose{What: "a lock", Peer: 1, Detail: holder("x")}, func() bool { return false })
+		ended <- await(ctx, n, progress.Key{Index: 2}, progress.Purpose{What: "a lock", Peer: 1, Detail: holder("xx")}, func() bool { return false })
 	}()
-	for len(n.Waits()) == 0 {
+	for len(n.Progress.Waits()) == 0 {
 		runtime.Gosched()
 	}
-	if waits := n.Waits(); !strings.HasPrefix(waits[0], "waits for a lock (world rank 1): xx, since ") {
+	if waits := n.Progress.Waits(); !strings.HasPrefix(waits[0], "waits for a lock (world rank 1): xx, since ") {
 		t.Errorf("%q", waits)
 	}
 	cancel()
-	if err := <-ended; !errors.Is(err, context.Canceled) || len(n.Waits()) > 0 {
-		t.Errorf("%v; left over: %q", err, n.Waits())
+	if err := <-ended; !errors.Is(err, context.Canceled) || len(n.Progress.Waits()) > 0 {
+		t.Errorf("%v; left over: %q", err, n.Progress.Waits())
 	}
 }
 
-func TestCatchTakesOnlyWhatIsWanted(t *testing.T) {
-	ranks := startAll(t, 3, Shm)
-	n := ranks[0].Node
-	n.busyPoll(true) // nothing is delivered unasked
-	defer n.busyPoll(false)
-	for x := range uint64(2) {
-		if err := ranks[1].Send(0, transport.Header{Object: Registry, X: x}, []byte("hello"), transport.Quiet); err != nil {
-			t.Fatal(err)
+func (h holder) Detail() string { return string(h) }
+
+func (m *meeting) Detail() string {
+	m.Done()
+	m.Wait()
+	return "met"
+}
+
+func TestWaitsAsksForEachDetailOnceAndAllTogether(t *testing.T) {
+	type question struct {
+		*meeting
+		number int
+	}
+	n, m := startAll(t, 1, SharedName)[0].Node, new(meeting)
+	m.Add(2)
+	for i := range 5 {
+		w := n.Progress.Wait(progress.Key{}, progress.Purpose{Peer: -1, Detail: question{m, i % 2}})
+		defer w.End()
+		for !w.Sleepy() {
+			_ = w.Pause(t.Context())
 		}
 	}
-	wants := func(x uint64) func(*transport.Header, []byte) bool {
-		return func(h *transport.Header, payload []byte) bool { return h.X == x && string(payload) == "hello" }
+	if got := n.Progress.Waits(); strings.Count(strings.Join(got, ""), "met") != 5 {
+		t.Errorf("the waits are %q", got)
 	}
-	if n.Catch(2, wants(0)) || n.Catch(1, wants(1)) || !n.Catch(1, wants(0)) {
-		t.Error("it is not the oldest message of that rank that is caught")
+}
+
+func TestLateMessagesGoToTheRegistry(t *testing.T) {
+	r := startAll(t, 1, SharedName)[0]
+	var ids []uint32
+	for i := range 1000 {
+		o := newProbe(1)
+		id, err := r.Router.Register(o)
+		if err != nil || slices.Contains(ids, id) || id%(1<<20) > 300 {
+			t.Fatalf("object %d has id %#x, %v", i, id, err)
+		}
+		if ids = append(ids, id); i > 0 {
+			o = r.registry
+		}
+		r.Router.Post(0, transport.Header{Object: ids[0]}, nil, 0)
+		<-o.headers
+		r.Router.Unregister(id)
 	}
-	go n.Poll()
+	if objects := r.Router.Objects(); len(objects) != route.Registry {
+		t.Errorf("%d objects are left", len(objects))
+	}
+}
+
+// The receiver takes nothing until the end, so its inbox fills, and then the outbox.
+func TestAStalledPeerGetsOneWakeUpAndSlowsRequests(t *testing.T) {
+	const requests, wakeUps = 5000, 100_000
+	ranks := startAll(t, 2, SharedName)
+	router, full := &ranks[0].Router, errors.New("full")
+	for range requests {
+		router.Post(1, transport.Header{Object: route.Registry}, nil, 0)
+	}
+	for range wakeUps {
+		router.PostOnce(1, transport.Header{Object: route.Registry, X: 1})
+	}
+	router.Post(1, transport.Header{Object: route.Registry, X: 2}, nil, 0)
+	if err := router.AwaitRoom(t.Context(), 1, func() error { return full }); !errors.Is(err, full) {
+		t.Errorf("with a full outbox: %v", err)
+	}
+	var got [3]int
+	for got[2] == 0 {
+		got[(<-ranks[1].registry.headers).X]++
+	}
+	if err := router.AwaitRoom(t.Context(), 1, t.Context().Err); err != nil || got[0] != requests || got[1] < 1 || got[1] > 2 {
+		t.Errorf("%d requests and %d wake-ups came; %v", got[0], got[1], err)
+	}
+}
+
+func TestPeekShowsOnlyTheOldestMessage(t *testing.T) {
+	ranks := startAll(t, 3, SharedName)
+	n := ranks[0].Node
+	n.Shared.BusyPoll(true) // nothing is delivered unasked
+	defer n.Shared.BusyPoll(false)
+	for x := range uint64(2) {
+		ranks[1].Router.Send(0, transport.Header{Object: route.Registry, X: x}, []byte("hello"), transport.Quiet)
+	}
+	if h, _ := n.Peek(2); h != nil {
+		t.Fatal("another rank's message shows")
+	}
+	for _, taken := range []bool{false, true} {
+		if h, payload := n.Peek(1); h == nil || h.X != 0 || string(payload) != "hello" {
+			t.Fatalf("got %+v and %q", h, payload)
+		}
+		n.Shared.Consume(taken)
+	}
+	go n.Progress.Poll()
 	if h := <-ranks[0].registry.headers; h.X != 1 {
 		t.Errorf("message %d is delivered", h.X)
 	}

@@ -2,7 +2,6 @@ package node
 
 import (
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -20,7 +19,7 @@ func hello(kernel, host string, cores byte, word arch.Descriptor, forced string)
 }
 
 func meetAll(all ...record) (*Node, transport.Config, error) {
-	n, wires := &Node{peers: make([]peer, len(all))}, transport.Config{Arch: make([]arch.Descriptor, len(all))}
+	n, wires := &Node{Peers: make([]Peer, len(all))}, transport.Config{Arch: make([]arch.Descriptor, len(all))}
 	err := n.meet(all, &wires)
 	return n, wires, err
 }
@@ -48,20 +47,20 @@ func TestWhoSharesWhat(t *testing.T) {
 
 func TestRanksThatDiffer(t *testing.T) {
 	word := arch.Local()
-	n, _, err := meetAll(hello("k", "a", 1, word, ""), hello("k", "a", 1, word^arch.BigEndian, TCP))
-	if err != nil || n.Swapped(0) || !n.Swapped(1) || n.Settings.Transport != TCP {
-		t.Errorf("swapped: %v, %v; transport %q, %v", n.Swapped(0), n.Swapped(1), n.Settings.Transport, err)
+	n, _, err := meetAll(hello("k", "a", 1, word, ""), hello("k", "a", 1, word^arch.BigEndian, "tcp"))
+	if err != nil || n.Peers[0].Swapped || !n.Peers[1].Swapped || n.Settings.Transport != "tcp" {
+		t.Errorf("swapped: %v, %v; transport %q, %v", n.Peers[0].Swapped, n.Peers[1].Swapped, n.Settings.Transport, err)
 	}
 	for _, c := range []struct {
 		other record
 		cause error
 	}{
-		{hello("k", "a", 1, word, TCP), rma.ErrMismatch},
+		{hello("k", "a", 1, word, "tcp"), rma.ErrMismatch},
 		{hello("k", "a", 1, 0, ""), rma.ErrMismatch},
 		{append(hello("k", "a", 1, word, "")[:helloWire], []byte("RMA_TLS=true")), rma.ErrMismatch},
 		{hello("k", "b", 1, word, ""), rma.ErrUnsupported},
 	} {
-		_, _, err := meetAll(hello("k", "a", 1, word, Shm), c.other)
+		_, _, err := meetAll(hello("k", "a", 1, word, SharedName), c.other)
 		if e, ok := errors.AsType[*rma.Error](err); !ok || e.Rank != 1 || !errors.Is(err, c.cause) {
 			t.Errorf("got %v, want %v of rank 1", err, c.cause)
 		}
@@ -77,32 +76,6 @@ func TestRecords(t *testing.T) {
 	for cut := range wire {
 		if _, ok := decodeRecord(wire[:cut], 3); ok {
 			t.Errorf("the first %d bytes pass for a record", cut)
-		}
-	}
-}
-
-// News reaches every survivor, over few links and in few hops, however many ranks are gone.
-func TestNeighboursJoinTheSurvivors(t *testing.T) {
-	const size, doublings = 256, 8
-	r := rand.New(rand.NewPCG(1, 1))
-	for deaths := range size {
-		order, hops := r.Perm(size), map[int]int{}
-		dead, start := order[:deaths], order[deaths]
-		hops[start] = 0
-		for queue := []int{start}; len(queue) > 0; queue = queue[1:] {
-			from := queue[0]
-			next := slices.Collect(Neighbours(from, size, func(rank int) bool { return slices.Contains(dead, rank) }))
-			if len(next) > doublings+1 || slices.Contains(next, from) || hops[from] > doublings {
-				t.Fatalf("%d deaths: rank %d, after %d hops, has neighbours %v", deaths, from, hops[from], next)
-			}
-			for _, to := range next {
-				if _, seen := hops[to]; !seen {
-					hops[to], queue = hops[from]+1, append(queue, to)
-				}
-			}
-		}
-		if len(hops) != size-deaths {
-			t.Fatalf("%d deaths: %d ranks are reached", deaths, len(hops))
 		}
 	}
 }

@@ -13,7 +13,7 @@ func readWith(t *testing.T, env map[string]string) (Settings, error) {
 	for _, name := range []string{"TRANSPORT", "IFACE", "TIMEOUT", "TLS", "STATS", "TRACE"} {
 		t.Setenv("RMA_"+name, env[name])
 	}
-	return Read()
+	return Read([]string{"shm", "tcp", "ib"})
 }
 
 func TestGoodValues(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/datatype"
-	"github.com/onesided/onesided/internal/memory/sorted"
+	"github.com/onesided/onesided/internal/sorted"
 	"github.com/onesided/onesided/rma"
 )
 

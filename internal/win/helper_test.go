@@ -1,10 +1,13 @@
-package win
+package win_test
 
 import (
 	"runtime"
 	"testing"
+	"unsafe"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/win"
+	"github.com/onesided/onesided/window"
 )
 
 // The tests of this package look inside it. Those of its promises are in test/conformance.
@@ -40,3 +43,6 @@ func onEachTransport(t *testing.T, n int, body func(*testing.T, *comm.Comm)) {
 		t.Run(transport, func(t *testing.T) { ranks(t, transport, n, func(world *comm.Comm) { body(t, world) }) })
 	}
 }
+
+// inside returns a window's core. A Window[T] is nothing but its view.
+func inside[T any](w *window.Window[T]) *win.Window { return (*win.View)(unsafe.Pointer(w)).Window() }

@@ -1,4 +1,4 @@
-package win
+package win_test
 
 import (
 	"context"
@@ -7,29 +7,24 @@ import (
 	"testing"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/win"
 	"github.com/onesided/onesided/rma"
+	"github.com/onesided/onesided/window"
 )
-
-// steadyLink returns a link whose backstop never fires, so that only calls send its batches.
-func steadyLink[T any](w *Window[T], rank int) *link {
-	l := w.v.peers[rank].link()
-	l.armed = true
-	return l
-}
 
 func TestAShortEpochIsOneRoundTrip(t *testing.T) {
 	ranks(t, "tcp", 2, func(world *comm.Comm) {
-		w := got(Allocate[int64](world, 64))
+		w := got(window.Allocate[int64](world, 64))
 		if world.Rank() == 0 {
-			l, dst := steadyLink(w, 1), make([]int64, 2)
+			l, dst := inside(w).SteadyLink(1), make([]int64, 2)
 			must(errors.Join(w.Lock(1), w.Unlock(1))) // an empty one is none
 			must(w.Lock(1))
 			for disp := range 64 {
 				must(w.PutValue(1, 1, disp))
 			}
 			must(errors.Join(w.GetAccumulate(dst, dst, 1, 0, rma.NoOp), w.Unlock(1)))
-			if l.pushes != 1 || l.asked.Load() != 1 || dst[1] != 1 {
-				t.Errorf("%d messages and %d replies, with the result %v", l.pushes, l.asked.Load(), dst)
+			if messages, asked := l.Sent(); messages != 1 || asked != 1 || dst[1] != 1 {
+				t.Errorf("%d messages and %d replies, with the result %v", messages, asked, dst)
 			}
 		}
 		must(w.Free())
@@ -38,15 +33,15 @@ func TestAShortEpochIsOneRoundTrip(t *testing.T) {
 
 func TestAdjacentPutsAreOneRecord(t *testing.T) {
 	ranks(t, "tcp", 2, func(world *comm.Comm) {
-		w := got(Allocate[int32](world, 12))
+		w := got(window.Allocate[int32](world, 12))
 		must(w.LockAll())
 		if world.Rank() == 0 {
-			l := steadyLink(w, 1)
+			l := inside(w).SteadyLink(1)
 			must(w.Put([]int32{1, 2}, 1, 0))
 			must(w.Put([]int32{3, 4}, 1, 2))
-			before := len(l.batch)
+			before := l.BatchSize()
 			must(w.Put([]int32{5, 6}, 1, 4))
-			if grown := len(l.batch) - before; grown != 8 {
+			if grown := l.BatchSize() - before; grown != 8 {
 				t.Errorf("8 bytes that follow on took %d", grown)
 			}
 			// Padding and a gap each begin a new record.
@@ -62,7 +57,7 @@ func TestAdjacentPutsAreOneRecord(t *testing.T) {
 
 func TestTheBackstopSendsABatchThatNobodyFlushes(t *testing.T) {
 	ranks(t, "tcp", 2, func(world *comm.Comm) {
-		w := got(Allocate[int64](world, 1))
+		w := got(window.Allocate[int64](world, 1))
 		must(w.LockAll())
 		if world.Rank() == 0 {
 			must(w.Accumulate([]int64{7}, 1, 0, rma.Replace))
@@ -75,17 +70,17 @@ func TestTheBackstopSendsABatchThatNobodyFlushes(t *testing.T) {
 
 func TestUnansweredReadsAreBounded(t *testing.T) {
 	ranks(t, "tcp", 2, func(world *comm.Comm) {
-		const n = 20 * mostAsked
-		w, peer := got(Allocate[int32](world, n)), 1-world.Rank()
+		const n = 20 * win.MostAsked
+		w, peer := got(window.Allocate[int32](world, n)), 1-world.Rank()
 		for i := range w.Local() {
 			w.Local()[i] = int32(i)
 		}
 		must(errors.Join(world.Barrier(), w.LockAll()))
-		l, dst := w.v.peers[peer].link(), make([]int32, n)
+		l, dst := inside(w).SteadyLink(peer), make([]int32, n)
 		var requests []*rma.Request
 		for i := range dst {
 			requests = append(requests, got(w.RGet(dst[i:i+1], peer, i)))
-			if open := l.asked.Load() - l.answered.Load(); open > mostAsked {
+			if open := l.Unanswered(); open > win.MostAsked {
 				t.Errorf("%d messages await a reply", open)
 			}
 		}
@@ -98,11 +93,11 @@ func TestUnansweredReadsAreBounded(t *testing.T) {
 }
 
 func TestHugeElementsMoveButDoNotAccumulate(t *testing.T) {
-	type slab [maxElement + 1]byte
+	type slab [win.MaxElement + 1]byte
 	onEachTransport(t, 2, func(t *testing.T, world *comm.Comm) {
-		w, mem, peer := got(CreateDynamic[slab](world)), make([]slab, 3), 1-world.Rank()
+		w, mem, peer := got(window.CreateDynamic[slab](world)), make([]slab, 3), 1-world.Rank()
 		disp := got(w.Attach(mem)) // the same on both ranks
-		src, dst, odd := []slab{{1, maxElement: 2}, {3, maxElement: 4}}, make([]slab, 2), rma.Vector(2, 1, 2)
+		src, dst, odd := []slab{{1, win.MaxElement: 2}, {3, win.MaxElement: 4}}, make([]slab, 2), rma.Vector(2, 1, 2)
 		must(errors.Join(world.Barrier(), w.LockAll()))
 		must(errors.Join(w.PutLayout(src, rma.Contiguous(2), peer, disp, odd), w.Flush(peer)))
 		must(errors.Join(w.GetLayout(dst, rma.Contiguous(2), peer, disp, odd), w.Flush(peer)))
@@ -123,8 +118,8 @@ func TestHugeElementsMoveButDoNotAccumulate(t *testing.T) {
 
 func TestDisplacementsAreReusedOnlyWhenTheyRunOut(t *testing.T) {
 	ranks(t, "shm", 1, func(world *comm.Comm) {
-		w, mem := got(CreateDynamic[int32](world)), make([]int32, 3)
-		w.v.c.regions.lastDisp = 3*cacheLine + 1
+		w, mem := got(window.CreateDynamic[int32](world)), make([]int32, 3)
+		inside(w).SetLastDisp(3*win.CacheLine + 1)
 		disps := []int{got(w.Attach(mem[:1])), got(w.Attach(mem[1:2]))}
 		for range 2 {
 			must(w.Detach(mem[1:2]))

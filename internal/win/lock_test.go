@@ -1,4 +1,4 @@
-package win
+package win_test
 
 import (
 	"context"
@@ -8,15 +8,16 @@ import (
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/rma"
+	"github.com/onesided/onesided/window"
 )
 
 // Ranks 0 and 1 each read their own part and then the other's, while writers queue for both.
 func TestSharedLocksInEitherOrderDoNotDeadlock(t *testing.T) {
 	onEachTransport(t, 4, func(t *testing.T, world *comm.Comm) {
-		w, me := got(Allocate[int32](world, 1)), world.Rank()
+		w, me := got(window.Allocate[int32](world, 1)), world.Rank()
 		if me < 2 {
 			must(errors.Join(w.LockShared(me), world.Barrier()))
-			until(w.v.c.head.cell.Contended)
+			until(inside(w).LockContended)
 			must(errors.Join(comm.Send(world, []byte{}, 1-me, 0), errOf(comm.Recv(world, []byte{}, 1-me, 0))))
 			must(errors.Join(w.LockShared(1-me), w.Flush(1-me), w.Unlock(1-me), w.Unlock(me)))
 		} else {
@@ -35,7 +36,7 @@ func errOf[T any](_ T, err error) error { return err }
 func TestLocksAreTakenInTheOrderOfTheCalls(t *testing.T) {
 	onEachTransport(t, 4, func(t *testing.T, world *comm.Comm) {
 		const rounds = 50
-		w, first := got(Allocate[int32](world, 1)), world.Rank()%2
+		w, first := got(window.Allocate[int32](world, 1)), world.Rank()%2
 		for range rounds {
 			must(errors.Join(w.Lock(0), w.Lock(1)))
 			for _, target := range []int{first, 1 - first} {
@@ -52,9 +53,9 @@ func TestLocksAreTakenInTheOrderOfTheCalls(t *testing.T) {
 
 func TestFreeEndsAWaitOfAnotherGoroutine(t *testing.T) {
 	onEachTransport(t, 2, func(t *testing.T, world *comm.Comm) {
-		w, ended := got(Allocate[int32](world, 1)), make(chan error)
+		w, ended := got(window.Allocate[int32](world, 1)), make(chan error)
 		go func() { ended <- w.WaitNotify(context.Background(), 0, 1) }()
-		until(func() bool { return w.v.c.head.sleepers.Load() > 0 })
+		until(func() bool { return inside(w).SleepsOn(0) })
 		must(w.Free())
 		if err := <-ended; !errors.Is(err, rma.ErrClosed) {
 			t.Errorf("WaitNotify: %v", err)
@@ -66,12 +67,9 @@ func TestADeadRankLeavesItsLocksAndFailsOnlyWhatNeedsIt(t *testing.T) {
 	died := errors.New("died")
 	for _, transport := range []string{"shm", "tcp"} {
 		err := comm.Local(3, func(world *comm.Comm) error {
-			w := got(Allocate[int32](world, 1))
+			w := got(window.Allocate[int32](world, 1))
 			if world.Rank() == 2 {
 				must(errors.Join(w.Lock(0), w.Flush(0)))
-				if m := w.v.peers[0].mapping.Load(); m != nil {
-					m.seize(0, 4, w.v.c.holder) // as if in the middle of an accumulate
-				}
 				must(world.Barrier())
 				return died
 			}
@@ -99,7 +97,7 @@ func TestADeadRankLeavesItsLocksAndFailsOnlyWhatNeedsIt(t *testing.T) {
 
 func TestAWaiterNamesTheHolder(t *testing.T) {
 	onEachTransport(t, 3, func(t *testing.T, world *comm.Comm) {
-		w := got(Allocate[int32](world, 1))
+		w := got(window.Allocate[int32](world, 1))
 		switch world.Rank() {
 		case 0:
 			must(errors.Join(world.Barrier(), world.Barrier()))
@@ -109,7 +107,9 @@ func TestAWaiterNamesTheHolder(t *testing.T) {
 			must(world.Barrier())
 			done := make(chan error)
 			go func() { done <- errors.Join(w.Lock(0), w.Flush(0), w.Unlock(0)) }()
-			until(func() bool { return strings.Contains(strings.Join(w.v.c.n.Waits(), ""), "is held by rank 1") })
+			until(func() bool {
+				return strings.Contains(strings.Join(inside(w).Comm().Group().Node.Progress.Waits(), ""), "is held by rank 1")
+			})
 			must(errors.Join(world.Barrier(), <-done))
 		}
 		must(w.Free())

@@ -7,7 +7,7 @@ import (
 
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/memory"
-	"github.com/onesided/onesided/internal/memory/sorted"
+	"github.com/onesided/onesided/internal/sorted"
 	"github.com/onesided/onesided/internal/transport"
 )
 

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/rma"
@@ -29,8 +30,6 @@ type subject interface {
 }
 
 type (
-	celsius float32
-
 	// particle has leaves of every width, and the same offsets on all architectures.
 	particle struct {
 		Mass  float64
@@ -44,13 +43,6 @@ type (
 			Hits  uint32
 		}
 	}
-
-	// padded has holes, and an odd number of words.
-	padded struct {
-		A int8
-		B int32
-		C [3]int16
-	}
 )
 
 func newParticle(h uint64) (p particle) {
@@ -60,27 +52,18 @@ func newParticle(h uint64) (p particle) {
 	return p
 }
 
-var subjects = []subject{
+// subjects has one type of each kind. Each takes a second to compile, so moreSubjects has the others.
+var subjects = slices.Concat([]subject{
 	integers[int64]("int64"), floats[float64]("float64"), integers[int32]("int32"), integers[uint8]("uint8"),
-	integers[int8]("int8"), integers[int16]("int16"), integers[uint16]("uint16"),
-	integers[uint32]("uint32"), integers[uint64]("uint64"), wordSized(integers[int]("int")),
-	floats[float32]("float32"), floats[celsius]("named-float32"),
-	complexes[complex64]("complex64"), complexes[complex128]("complex128"),
 	element[bool]{name: "bool", swappable: true, value: func(h uint64) bool { return h&4 == 0 },
 		ops: map[rma.Op]func(a, b bool) bool{
 			rma.LogicalAnd: func(a, b bool) bool { return a && b },
 			rma.LogicalOr:  func(a, b bool) bool { return a || b },
 			rma.LogicalXor: func(a, b bool) bool { return a != b },
 		}},
-	locations[int16]("loc-int16"), locations[float32]("loc-float32"), wordSized(locations[float64]("loc-float64")),
+	wordSized(locations[float64]("loc-float64")),
 	element[particle]{name: "struct", value: newParticle},
-	element[padded]{name: "padded-struct", value: func(h uint64) padded {
-		return padded{int8(h), int32(h >> 8), [3]int16{int16(h >> 40), int16(h >> 48), 258}}
-	}},
-	element[[3]uint16]{name: "array", value: func(h uint64) [3]uint16 {
-		return [3]uint16{uint16(h), uint16(h >> 16), uint16(h >> 32)}
-	}},
-}
+}, moreSubjects)
 
 func wordSized[T comparable](e element[T]) element[T] {
 	e.wordSized = true
@@ -119,15 +102,6 @@ func floats[T ~float32 | ~float64](name string) element[T] {
 		rma.Prod: func(a, b T) T { return a * b },
 		rma.Min:  func(a, b T) T { return min(a, b) },
 		rma.Max:  func(a, b T) T { return max(a, b) },
-	}}
-}
-
-func complexes[T complex64 | complex128](name string) element[T] {
-	value := func(h uint64) T { return T(complex(eighths[float64](h), eighths[float64](h>>10))) }
-	factor := func(h uint64) T { return [...]T{-1, 1i, 2, -0.5i}[h%4] }
-	return element[T]{name: name, value: value, factor: factor, ops: map[rma.Op]func(a, b T) T{
-		rma.Sum:  func(a, b T) T { return a + b },
-		rma.Prod: func(a, b T) T { return a * b },
 	}}
 }
 

@@ -5,12 +5,14 @@ package ib_test
 import (
 	"fmt"
 	"log"
+	"math/bits"
+	"os"
 	"slices"
 	"syscall"
 	"testing"
 
 	"github.com/onesided/onesided/comm"
-	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/communicator"
 	"github.com/onesided/onesided/mutex"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/test/jobtest"
@@ -22,7 +24,7 @@ func TestStoppedTarget(t *testing.T) {
 }
 
 func TestStoppedTargetOfOtherByteOrder(t *testing.T) {
-	job := jobtest.Job{Program: "stopped", Env: []string{forced, "RMA_TIMEOUT=0", "RMA_DEBUG_DISGUISE=0"}}
+	job := jobtest.Job{Program: "stopped", Args: []string{"swapped"}, Env: []string{forced, "RMA_TIMEOUT=0"}}
 	succeed(t, job, ranks{n: 2})
 }
 
@@ -30,21 +32,22 @@ func TestStoppedTargetOfOtherByteOrder(t *testing.T) {
 func useAStoppedRank(world *comm.Comm) {
 	const n = 100_000
 	target := pids(world)[1]
-	g := must(mutex.Create(world, 1))
+	g, last := must(mutex.Create(world, 1)), int64(2*n-1)
+	if len(os.Args) > 1 { // rank 0 takes rank 1 for one of the other byte order; the guest has no emulator
+		(*communicator.Comm)(world).Group().Peer(1).Swapped, last = world.Rank() == 0, int64(bits.ReverseBytes64(uint64(last)))
+	}
 	for _, w := range []*window.Window[int64]{must(window.Allocate[int64](world, n)), must(window.Create(world, make([]int64, n)))} {
 		check(w.LockAll(window.NoCheck), world.Barrier())
 		if world.Rank() == 0 {
 			stop(target)
 			transfer(w, n)
-			if world.Arch(0) == world.Arch(1) {
-				m := must(g.Mutex(1, 0))
-				check(m.Lock(forever), errOf(m.Token()), m.Unlock())
-			}
+			m := must(g.Mutex(1, 0))
+			check(m.Lock(forever), errOf(m.Token()), m.Unlock())
 			equal("the target is still stopped", inState(target, "T"), true)
 			check(syscall.Kill(target, syscall.SIGCONT))
 		}
 		if check(w.UnlockAll(), world.Barrier()); world.Rank() == 1 {
-			equal("the last element", w.Local()[n-1], 2*n-1)
+			equal("the last element", w.Local()[n-1], last)
 		}
 		check(w.Free())
 	}
@@ -74,7 +77,7 @@ func TestCounts(t *testing.T) {
 
 // cost returns what f adds to this rank's counters.
 func cost(world *comm.Comm, f func()) map[string]uint64 {
-	node, rise := (*group.Group)(world).Node, map[string]uint64{}
+	node, rise := (*communicator.Comm)(world).Group().Node, map[string]uint64{}
 	before := node.Counters()
 	f()
 	for i, c := range node.Counters() {

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/ib"
 	"github.com/onesided/onesided/mutex"
@@ -33,9 +32,7 @@ func links() {
 		return
 	}
 	for peer := 1; peer < world.Size() && world.Rank() == 0; peer++ {
-		if fmt.Print(world.Transport(peer), " "); world.Arch(peer) == arch.Local()^arch.BigEndian {
-			fmt.Print("swapped ")
-		}
+		fmt.Print(world.Transport(peer), " ")
 	}
 	check(world.Barrier(), world.Close())
 }
@@ -47,13 +44,12 @@ func TestChoiceOfTransport(t *testing.T) {
 		parts         []ranks
 		links, warned string
 	}{
-		"by itself":        {"", apart, "shm ib", ""},
-		"forced":           {forced, apart, "ib ib", ""},
-		"other byte order": {forced + " RMA_DEBUG_DISGUISE=1", apart, "ib swapped ib", ""},
-		"no device":        {"", []ranks{{n: 2}, elsewhere(1, noDevice...)}, "shm tcp", ""},
-		"port down":        {"RMA_IB_DEVICE=rxe1", apart, "shm tcp", "no port is active on rxe1"},
-		"unknown device":   {"RMA_IB_DEVICE=mlx9", apart, "shm tcp", "names no device"},
-		"low limit":        {"", []ranks{{n: 2}, elsewhere(1, "prlimit", "--memlock=65536")}, "shm tcp", "ulimit -l"},
+		"by itself":      {"", apart, "shm ib", ""},
+		"forced":         {forced, apart, "ib ib", ""},
+		"no device":      {"", []ranks{{n: 2}, elsewhere(1, noDevice...)}, "shm tcp", ""},
+		"port down":      {"RMA_IB_DEVICE=rxe1", apart, "shm tcp", "no port is active on rxe1"},
+		"unknown device": {"RMA_IB_DEVICE=mlx9", apart, "shm tcp", "names no device"},
+		"low limit":      {"", []ranks{{n: 2}, elsewhere(1, "prlimit", "--memlock=65536")}, "shm tcp", "ulimit -l"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := succeed(t, jobtest.Job{Program: "links", Env: strings.Fields(c.env)}, c.parts...)

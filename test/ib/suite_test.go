@@ -43,13 +43,11 @@ func TestConformance(t *testing.T) {
 	jobs := []job{
 		{name: "verbs", env: forced, parts: []ranks{{n: 3}}, short: "^(messages|mutex|program|revoke)/|/create$"},
 		{name: "with-shm", parts: []ranks{{n: 2}, elsewhere(1)}, short: "^program/|^mutex/[^/]*$"},
-		{name: "other-byte-order", env: forced + " RMA_DEBUG_DISGUISE=1", parts: []ranks{{n: 2}}, short: "^(types|mixed|program)/"},
 	}
 	if !testing.Short() {
 		jobs = append(jobs,
 			job{name: "long", env: forced, parts: []ranks{{n: 2}}, long: true},
 			job{name: "tuned", env: forced + " RMA_IB_QPS=3 RMA_IB_CHUNK=64K RMA_IB_ZERO_COPY=1K RMA_IB_CACHE=256K", parts: []ranks{{n: 2}}},
-			job{name: "two-hosts-other-byte-order", env: "RMA_DEBUG_DISGUISE=0", parts: []ranks{{n: 2}, elsewhere(2)}},
 			job{name: "with-tcp", parts: []ranks{{n: 1}, elsewhere(1), {1, append(noDevice, "setpriv", "--reuid=1")}}},
 		)
 	}

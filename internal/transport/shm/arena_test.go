@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/transporttest"
 	"github.com/onesided/onesided/rma"
@@ -23,16 +26,17 @@ func bothForms(t *testing.T, test func(t *testing.T, w transporttest.World)) {
 	}
 }
 
-func mustAllocate(t testing.TB, r *transporttest.Rank, n int) ([]byte, uint64) {
+func mustAllocate(t testing.TB, r *transporttest.Rank, n int) ([]byte, transport.Location) {
 	t.Helper()
-	mem, key, err := shmOf(r).Allocate(n)
+	mem, err := shmOf(r).Allocate(n)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return mem, key
+	at, _ := shmOf(r).Export(mem)
+	return mem, at
 }
 
-func mustMap(t testing.TB, r *transporttest.Rank, peer int, key uint64, n int) []byte {
+func mustMap(t testing.TB, r *transporttest.Rank, peer int, key transport.Location, n int) []byte {
 	t.Helper()
 	view, err := shmOf(r).Map(peer, key, n)
 	if err != nil {
@@ -52,20 +56,20 @@ func reserved(t *testing.T, r *transporttest.Rank) int64 {
 
 func TestAllocateMapRelease(t *testing.T) {
 	bothForms(t, func(t *testing.T, w transporttest.World) {
-		for round := range 120 { // enough for address ranges to be used again
-			n := []int{1, 4096, 70001}[round%3]
+		for round := range 40 {
+			n := []int{1, 4096, 70001, largestSmall + 1}[round%4]
 			mem, key := mustAllocate(t, w[0], n)
-			if !bytes.Equal(mem, make([]byte, n)) || uintptr(unsafe.Pointer(&mem[0]))%line != 0 {
+			if !bytes.Equal(mem, make([]byte, n)) || uintptr(unsafe.Pointer(&mem[0]))%uintptr(min(line, 16*n)) != 0 {
 				t.Fatalf("%d bytes are not zeroed, or not aligned", n)
 			}
 			view, want := mustMap(t, w[1], 0, key, n), transporttest.Pattern(uint64(round), n)
 			if copy(view, want); !bytes.Equal(mem, want) {
 				t.Fatalf("%d bytes are not shared", n)
 			}
-			shmOf(w[0]).Release(mem, key)
+			shmOf(w[0]).Release(mem)
 			copy(view, want) // none of these may fault
 			copy(mem, want)
-			shmOf(w[1]).Unmap(view)
+			shmOf(w[1]).Unmap(view, round%3 == 0)
 			copy(view, want)
 		}
 	})
@@ -74,7 +78,7 @@ func TestAllocateMapRelease(t *testing.T) {
 func TestTooMuchMemory(t *testing.T) {
 	bothForms(t, func(t *testing.T, w transporttest.World) {
 		for _, n := range []int{math.MaxInt, math.MaxInt - 1<<20, min(math.MaxInt, 1<<46)} {
-			if _, _, err := shmOf(w[0]).Allocate(n); !errors.Is(err, rma.ErrNoMemory) {
+			if _, err := shmOf(w[0]).Allocate(n); !errors.Is(err, rma.ErrNoMemory) {
 				t.Errorf("%d bytes: %v", n, err)
 			}
 		}
@@ -89,7 +93,7 @@ func TestReservationFails(t *testing.T) {
 			t.Error(err)
 		}
 		before := reserved(t, r)
-		if _, _, err := shmOf(r).Allocate(200 << 20); !errors.Is(err, rma.ErrNoMemory) {
+		if _, err := shmOf(r).Allocate(200 << 20); !errors.Is(err, rma.ErrNoMemory) {
 			t.Errorf("got %v", err)
 		}
 		if after := reserved(t, r); after != before {
@@ -105,11 +109,11 @@ func TestPagesAreReservedAndGivenBack(t *testing.T) {
 	const n = 8 << 20
 	r := transporttest.Open(t, open, 1).Start()[0]
 	before := reserved(t, r)
-	mem, key := mustAllocate(t, r, n)
+	mem, _ := mustAllocate(t, r, n)
 	if got := reserved(t, r) - before; got < n {
 		t.Errorf("%d of %d bytes are reserved", got, n)
 	}
-	shmOf(r).Release(mem, key)
+	shmOf(r).Release(mem)
 	mem[0], mem[n-1] = 1, 1
 	if got := reserved(t, r) - before; got != 0 {
 		t.Errorf("%d bytes stay reserved", got)
@@ -119,9 +123,11 @@ func TestPagesAreReservedAndGivenBack(t *testing.T) {
 func TestMapRefusesWhatWouldFault(t *testing.T) {
 	bothForms(t, func(t *testing.T, w transporttest.World) {
 		_, key := mustAllocate(t, w[0], 100)
-		for key, n := range map[uint64]int{key: 1 << 20, key + 1<<30: 100} {
+		far := key
+		far.Chunk += 1 << 30
+		for key, n := range map[transport.Location]int{key: 1 << 19, far: 100} {
 			if _, err := shmOf(w[1]).Map(0, key, n); err == nil {
-				t.Errorf("%d bytes at key %d were mapped", n, key)
+				t.Errorf("%d bytes at %v were mapped", n, key)
 			}
 		}
 	})
@@ -144,15 +150,63 @@ func TestMemoryOutlivesClose(t *testing.T) {
 	})
 }
 
-func TestOnlyATownSharesTheHeap(t *testing.T) {
+func TestOnlyADomainSharesTheHeap(t *testing.T) {
 	bothForms(t, func(t *testing.T, w transporttest.World) {
 		mem := make([]byte, 10)
-		key, shared := shmOf(w[0]).Share(mem)
+		key, _ := shmOf(w[0]).Export(mem)
+		shared := key.ChunkSize != 0
 		if _, domain := shmOf(w[0]).backend.(*localRank); shared != domain {
-			t.Fatalf("Share reports %v", shared)
+			t.Fatalf("Export reports %v", shared)
 		}
 		if shared && &mustMap(t, w[1], 0, key, len(mem))[0] != &mem[0] {
 			t.Error("the peer has other memory")
 		}
 	})
+}
+
+// Blocks stay zeroed and apart though freed ones are written to, and their pages go with the last.
+func TestStaleStoresReachNoLaterBlock(t *testing.T) {
+	r := transporttest.Open(t, open, 1).Start()[0]
+	random, before := rand.New(rand.NewPCG(1, 1)), reserved(t, r)
+	var live, stale [][]byte
+	for range 2000 {
+		mem, _ := mustAllocate(t, r, 1+random.IntN(1<<random.IntN(18)))
+		for _, old := range stale {
+			if datatype.Overlap(old, mem) {
+				t.Fatal("an address was handed out twice")
+			}
+		}
+		if bytes.Count(mem, []byte{0}) != len(mem) {
+			t.Fatal("a block is not zeroed")
+		}
+		copy(mem, transporttest.Pattern(uint64(len(mem)), len(mem)))
+		for live, stale = append(live, mem), append(stale, mem); len(live) > 0 && (random.IntN(2) == 0 || len(stale) == 2000); {
+			i := random.IntN(len(live))
+			if !bytes.Equal(live[i], transporttest.Pattern(uint64(len(live[i])), len(live[i]))) {
+				t.Fatal("a live block has changed")
+			}
+			shmOf(r).Release(live[i])
+			live = slices.Delete(live, i, i+1)
+		}
+	}
+	if left := reserved(t, r) - before; left != 0 {
+		t.Errorf("%d bytes stay reserved", left)
+	}
+}
+
+func TestRetiredRangesGoOldestFirstAndOnlyWhenNeeded(t *testing.T) {
+	var r retiredRanges
+	mem := make([]byte, 100)
+	for _, start := range []int{50, 10, 30, 20} {
+		r.add(mem[start : start+10])
+	}
+	for _, c := range []struct {
+		size      int
+		exhausted bool
+		want      *byte
+	}{{10, false, nil}, {4, true, &mem[56]}, {30, true, &mem[10]}, {7, true, nil}} {
+		if got := r.take(c.size, c.exhausted); got != unsafe.Pointer(c.want) {
+			t.Errorf("%+v: got %p", c, got)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -8,7 +9,7 @@ import (
 	"github.com/onesided/onesided/internal/transport/transporttest"
 )
 
-// Each event comes at the last moment before the sleep, which the kernel refuses once the flag is clear.
+// Each event comes while the flag is set that the kernel sleeps on.
 func TestWhatEndsAFutexWait(t *testing.T) {
 	w := transporttest.Open(t, open, 2)
 	w.Start()
@@ -24,16 +25,14 @@ func TestWhatEndsAFutexWait(t *testing.T) {
 		{"a quiet message", func() { sender.Send(0, transport.Header{}, nil, transport.Wait|transport.Quiet) }, false},
 		{"FutexWake", sleeper.FutexWake, true},
 	} {
-		asked := false
-		sleeper.FutexWait(time.Millisecond, func() bool {
-			asked = true
-			if c.event(); (sleeper.inbox.futexWaiting.Load() == 0) != c.ends {
-				t.Errorf("%s ends a futex wait: want %v", c.name, c.ends)
-			}
-			return true
-		})
-		if sleeper.Poll(); !asked || sleeper.inbox.futexWaiting.Load() != 0 {
-			t.Errorf("%s: the futex wait did not begin, or did not end", c.name)
+		sleeper.inbox.futexWaiting.Store(yes)
+		if c.event(); (sleeper.inbox.futexWaiting.Load() == 0) != c.ends {
+			t.Errorf("%s ends a futex wait: want %v", c.name, c.ends)
 		}
+		sleeper.Poll()
+	}
+	// News before the sleep prevents it.
+	if sleeper.FutexWait(time.Hour, new(atomic.Uint32), 1); sleeper.inbox.futexWaiting.Load() != 0 {
+		t.Error("the flag stays set")
 	}
 }

@@ -49,9 +49,9 @@ func TestOutsiderGetsNoDescriptor(t *testing.T) {
 	}
 }
 
-type loner struct{ *Transport }
+type loner struct{ transport.Shared }
 
-func (l loner) Start(addresses [][]byte) error { return l.Transport.Start([][]byte{addresses[0], nil}) }
+func (l loner) Start(addresses [][]byte) error { return l.Shared.Start([][]byte{addresses[0], nil}) }
 
 // A listener at a rank's name that is not that rank's process is sent nothing.
 func TestImpostorGetsNoDescriptor(t *testing.T) {
@@ -115,18 +115,19 @@ func TestWriterKilledInsideAQueueWrite(t *testing.T) {
 // A rank that stores to shared memory without end must be dead by the time it is lost.
 func TestLostRankStoresNoMore(t *testing.T) {
 	errUnwanted := errors.New("unwanted")
-	for name, want := range map[string]error{"stopped": transport.ErrSilent, "cut": errUnwanted} {
+	for name, want := range map[string]error{"stopped": transport.ErrSilent, "evicted": errUnwanted} {
 		t.Run(name, func(t *testing.T) {
 			word := func(mem []byte) *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&mem[0])) }
 			r, processes := transporttest.Job{Open: open, Size: 2, Timeout: time.Second, Peer: func(r *transporttest.Rank) {
-				for counter := word(mustMap(t, r, 0, r.Next().Header.X, 4)); ; runtime.Gosched() {
+				at := transport.Location{Chunk: r.Next().Header.X, ChunkSize: chunkSize}
+				for counter := word(mustMap(t, r, 0, at, 4)); ; runtime.Gosched() {
 					if counter.Add(1) == 1000 {
 						r.MustSend(0, transport.Header{}, nil)
 					}
 				}
 			}}.Launch(t)
 			mem, key := mustAllocate(t, r, 4)
-			r.MustSend(1, transport.Header{X: key}, nil)
+			r.MustSend(1, transport.Header{X: key.Chunk}, nil)
 			if r.Next(); word(mem).Load() < 1000 {
 				t.Fatal("the peer's stores do not show")
 			}
