@@ -2,7 +2,6 @@ package communicator
 
 import (
 	"errors"
-	"flag"
 	"slices"
 	"strings"
 	"sync"
@@ -22,7 +21,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	check(flag.Set("rapid.seed", "1")) // the command line overrides it
 	goleak.VerifyTestMain(m)
 }
 

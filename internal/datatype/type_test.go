@@ -37,7 +37,7 @@ func TestTypesWithPointersOrNoSizeAreRefused(t *testing.T) {
 	} {
 		wantError(t, err, rma.ErrType, "holds pointers")
 	}
-	wantError(t, errorOf[struct{ List [2]node }](), rma.ErrType, "field List[0].Next is *elem.node")
+	wantError(t, errorOf[struct{ List [2]node }](), rma.ErrType, "field List[0].Next is *datatype.node")
 	wantError(t, errorOf[struct{}](), rma.ErrType, "size 0")
 	wantError(t, errorOf[[0]int64](), rma.ErrType, "size 0")
 }

@@ -19,6 +19,7 @@ type Client struct {
 	table       *Table
 	reservation *reservation // nil unless the client is Proxied
 	holds       atomic.Bool  // as a writer; kept only if the cell is not Mapped
+	parked      atomic.Bool  // the server has at some time kept the cell for this rank's quantum
 	bypass      bypassTimeout
 }
 
@@ -152,6 +153,7 @@ func (c *Client) Unlock(mode Mode) error {
 // quantum, or else keeps its place in the ring if it is likely to come straight back.
 func (c *Client) UnlockProxied() error {
 	if quantum := c.table.Quantum; quantum != 0 {
+		c.parked.Store(true)
 		return c.releaseByServer(verbPark, Write, quantum)
 	}
 	keep := c.reservation.wanted()
@@ -203,6 +205,8 @@ func (c *Client) Quit(readers int) {
 		}
 		if c.holds.Load() {
 			c.table.post(c.id, verbWithdraw, Write, 0, 0)
+		} else if c.parked.Load() {
+			c.table.post(c.id, verbUnreserve, Write, 0, 0)
 		}
 	case c.wire != nil:
 		if c.holds.Load() || c.flags(me) != 0 {

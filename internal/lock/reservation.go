@@ -71,7 +71,7 @@ func (c *Client) checkIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch r.watched = false; {
-	case !r.kept || c.Reachable() != nil:
+	case !r.kept:
 	case sys.Now()-r.unlocked < idleCheck:
 		r.watched = true
 		r.timer.Reset(idleCheck)

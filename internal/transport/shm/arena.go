@@ -86,7 +86,7 @@ func (a *arena) Allocate(n int) ([]byte, error) {
 	if err != nil || !fresh {
 		return mem, err
 	}
-	if err = a.reserve(key, n); err == nil {
+	if err = a.reserve(key, int(roundUp(key+uint64(n), pageSize)-key)); err == nil { // the next block may share the last page
 		return mem, nil
 	}
 	a.Release(mem)
