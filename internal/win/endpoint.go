@@ -47,12 +47,15 @@ type endpoint struct {
 //
 // Calls on one element use it without entering the group, and are safe against Free in three ways. A
 // load looks at Valid afterwards. An atomic takes a stripe and calls Confirm, and Free waits for the
-// stripes. A store goes only to Owned, which nothing else will ever use.
+// stripes. A store goes only through Private.
 type Mapping struct {
-	Mem     []byte // nil in a dynamic window
-	Owned   []byte // Mem, unless that is the program's
-	Stripes memory.Stripes
-	invalid atomic.Bool // set when ready is cleared
+	Mem []byte // nil in a dynamic window
+	// Private is Mem at addresses that nothing will use after Free, or nil. Memory of the program's
+	// outlives the window, so this is then an alias, which Leave ends.
+	Private  []byte
+	endAlias func()
+	Stripes  memory.Stripes
+	invalid  atomic.Bool // set when ready is cleared
 	header
 	cache regionCache
 }
@@ -118,7 +121,9 @@ func (e *endpoint) connect() {
 func (e *endpoint) newMapping(head, mem []byte) *Mapping {
 	m := &Mapping{Mem: mem, Stripes: e.w.n.Heap.Stripes(mem), header: e.w.headerAt(head, e.rank)}
 	if e.w.flavor != FlavorCreate {
-		m.Owned = mem
+		m.Private = mem
+	} else if e.rank != e.w.me {
+		m.Private, m.endAlias = e.w.n.Shared.Alias(mem)
 	}
 	return m
 }
@@ -141,10 +146,13 @@ func (e *endpoint) slow() {
 	}
 }
 
-// drainFastPaths waits, after slow, for the calls that hold a stripe or are changing the epoch.
+// drainFastPaths comes after slow. It ends the stores to the program's memory, and waits for the
+// calls that hold a stripe or are changing the epoch.
 func (e *endpoint) drainFastPaths() {
 	if m := e.mapping.Load(); m != nil {
-		m.Stripes.Drain(len(m.Mem))
+		if m.Stripes.Drain(len(m.Mem)); m.endAlias != nil {
+			m.endAlias()
+		}
 	}
 	for backoff := (sys.Backoff{}); e.epoch.Load() == epochBusy; {
 		backoff.Pause()

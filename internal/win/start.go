@@ -3,6 +3,7 @@ package win
 import (
 	"fmt"
 
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/sys"
@@ -34,8 +35,8 @@ func (v *View) putDirect(src []byte, n, target, disp int) bool {
 	switch {
 	case m == nil:
 		return v.append(src, target, disp)
-	case m.Owned != nil && len(src) <= longestUnguarded:
-		bulk.Copy(mem, src)
+	case m.Private != nil && len(src) <= longestUnguarded && (m.endAlias == nil || !datatype.Overlap(src, mem)):
+		bulk.Copy(m.Private[disp*v.unit.Size:], src)
 	case v.w.g.Enter() != nil:
 		return false
 	default:

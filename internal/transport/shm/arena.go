@@ -35,12 +35,13 @@ type arena struct {
 	fd  int
 	own *file
 
-	mu     sync.Mutex
-	closed bool
-	files  map[int]*file      // by rank
-	chunks sorted.Map[*chunk] // by address
-	mapped int                // the number of those
-	idle   []*chunk           // peers' chunks without users, oldest first
+	mu      sync.Mutex
+	closed  bool
+	files   map[int]*file      // by rank
+	chunks  sorted.Map[*chunk] // by address
+	mapped  int                // the number of those
+	aliases map[*byte][]byte   // by first byte
+	idle    []*chunk           // peers' chunks without users, oldest first
 
 	end     uint64         // the key of the next chunk
 	current *chunk         // where small blocks are cut from; the arena is one of its users
@@ -53,7 +54,7 @@ func openArena(rank int) (*arena, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: memfd_create: %w", rma.ErrUnsupported, err)
 	}
-	a := &arena{fd: fd, files: map[int]*file{}, pages: map[uint64]int{}, end: uint64(controlSize)}
+	a := &arena{fd: fd, files: map[int]*file{}, aliases: map[*byte][]byte{}, pages: map[uint64]int{}, end: uint64(controlSize)}
 	if err = a.reserve(0, controlSize); err == nil {
 		a.own, err = a.adopt(rank, fd)
 	}

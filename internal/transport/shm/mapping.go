@@ -2,6 +2,7 @@ package shm
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ import (
 const (
 	mostChunks     = 16 << 10
 	mostPeerChunks = 12 << 10
+	mostAliases    = 2 << 10
 	mostIdle       = 64 // and one for each peer
 )
 
@@ -144,6 +146,28 @@ func (a *arena) Unmap(mem []byte, soon bool) {
 	}
 }
 
+// Alias implements transport.Mapper.
+func (a *arena) Alias(mem []byte) (alias []byte, end func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	c, key := a.find(mem)
+	if c == nil || len(a.aliases) >= mostAliases || len(mem) > math.MaxInt/32 {
+		return nil, nil
+	}
+	skip := key % pageSize
+	pages, err := mapFile(c.file.fd, key-skip, int(roundUp(skip+uint64(len(mem)), pageSize)))
+	if err != nil {
+		return nil, nil
+	}
+	a.aliases[&pages[0]] = pages
+	return pages[skip:][:len(mem):len(mem)], func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		retire(a.aliases[&pages[0]])
+		delete(a.aliases, &pages[0])
+	}
+}
+
 // forget lets go of a lost rank's file, as far as no window uses it.
 func (a *arena) forget(rank int) {
 	a.mu.Lock()
@@ -191,7 +215,10 @@ func (a *arena) unmapAll() {
 	for _, f := range a.files {
 		retire(f.control)
 	}
-	a.closed, a.chunks, a.idle = true, sorted.Map[*chunk]{}, nil
+	for _, pages := range a.aliases {
+		retire(pages)
+	}
+	a.closed, a.chunks, a.aliases, a.idle = true, sorted.Map[*chunk]{}, nil, nil
 }
 
 // free comes after unmapAll.

@@ -22,6 +22,7 @@ type backend interface {
 	Release(mem []byte)
 	Export(mem []byte) (transport.Location, func())
 	Unmap(mem []byte, soon bool)
+	Alias(mem []byte) ([]byte, func())
 	Discard(peer int, at transport.Location, n uint64)
 	Stripes(mem []byte) ([]byte, uint64)
 	Address() []byte
