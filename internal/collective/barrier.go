@@ -58,7 +58,7 @@ func wrap(rank, size int) int {
 
 func (c *Team) sendToken(step, to int) {
 	h := transport.Header{Kind: kindToken, B: uint32(step)}
-	if world := c.g.Address(to, &h); c.broken || c.g.Node.Inject(world, h, nil) {
+	if world := c.g.Address(to, &h); c.broken || c.g.Node.Inject(world, h.Pack(), nil) {
 		return
 	}
 	if err := c.g.Send(to, h, nil, transport.Quiet); err != nil {

@@ -20,6 +20,7 @@ type Server struct {
 	table  *Table
 	mem    []byte
 	remote transport.Remote
+	epoch  Cell // the only cell, unless the table has mutexes
 
 	waiting  map[client]request
 	reserved map[client]time.Duration // until when
@@ -100,30 +101,31 @@ func (s *Server) serve(from int, q transport.Header) {
 // TryEpoch takes the epoch lock for a rank whose request came with its operations, if it is free. The
 // caller holds the server's lock, as for Enqueue and ReleaseEpoch.
 func (s *Server) TryEpoch(rank int, mode Mode) bool {
-	cell := s.cell(0)
-	if cell.Try(rank, mode) != Granted {
+	if s.epoch.Try(rank, mode) != Granted {
 		return false
 	}
-	delete(s.bypass, rank)
+	if len(s.bypass) > 0 {
+		delete(s.bypass, rank)
+	}
 	return true
 }
 
 // Enqueue makes a rank wait for the epoch lock. Granted may be called before it returns.
 func (s *Server) Enqueue(rank int, mode Mode) {
-	r, cell := request{mode: mode}, s.cell(0)
+	r := request{mode: mode}
 	if now := sys.Now(); mode == Read {
 		r.bypassAt = now + s.bypass[rank].duration()
 		s.setTimer(now, r.bypassAt)
 	}
-	s.enqueue(client{0, rank}, r, &cell)
+	s.enqueue(client{0, rank}, r, &s.epoch)
 }
 
 // ReleaseEpoch ends a rank's hold of the epoch lock.
 func (s *Server) ReleaseEpoch(rank int, mode Mode) {
-	if cell := s.cell(0); mode == Read {
-		cell.Leave(rank)
-	} else {
-		cell.Release(rank)
+	if mode == Read {
+		s.epoch.Leave(rank)
+	} else if !s.epoch.Drop(rank) {
+		s.epoch.Release(rank)
 	}
 }
 

@@ -47,6 +47,9 @@ type Table struct {
 func (t *Table) Open(g *group.Group, own []byte, remote transport.Remote) {
 	t.g, t.cellSize = g, Size(g.Size(), t.Readers)
 	t.Server.table, t.Server.mem, t.Server.remote, t.Server.Step = t, own, remote, t.Server.step
+	if !t.Mutex {
+		t.Server.epoch = t.Server.cell(0)
+	}
 }
 
 // Group returns the ranks of the table.

@@ -11,7 +11,7 @@ import (
 	"github.com/onesided/onesided/internal/transport"
 )
 
-// Accumulating calls exclude each other by short locks, called stripes. Each covers blocks of 8 KiB.
+// Accumulating calls exclude each other by short locks, called stripes. Each covers blocks of 16 KiB.
 // That makes the calls atomic for any operator, type and length, and lets long ones use vectors.
 //
 // A stripe is chosen by the memory, and not by the window that names it. Shared memory has a table
@@ -20,7 +20,7 @@ import (
 const (
 	stripeSize  = 64
 	stripeCount = transport.StripeBytes / stripeSize
-	stripeBlock = 8 << 10
+	stripeBlock = 16 << 10
 )
 
 var processStripes [stripeCount]Stripe
@@ -68,39 +68,34 @@ func (s *Stripes) TryLock(offset, size uintptr) *Stripe {
 	return nil
 }
 
-// span returns the stripes over n > 0 bytes at an offset: those below wrapped, and from first to end.
-func (s *Stripes) span(offset, n int) (wrapped, first, end uintptr) {
+// over returns the stripes over n > 0 bytes at an offset, in the order of the table.
+func (s *Stripes) over(offset, n int) [2][]Stripe {
 	at := s.start + uintptr(offset)
-	first = at / stripeBlock % stripeCount
-	end = first + min((at%stripeBlock+uintptr(n-1))/stripeBlock+1, stripeCount)
-	return max(end, stripeCount) - stripeCount, first, min(end, stripeCount)
-}
-
-// each visits the stripes over n > 0 bytes at an offset, in the order of the table.
-func (s *Stripes) each(offset, n int, visit func(*Stripe)) {
-	wrapped, first, end := s.span(offset, n)
-	for i := range wrapped {
-		visit(&s.table[i])
-	}
-	for i := first; i < end; i++ {
-		visit(&s.table[i])
-	}
+	first := at / stripeBlock % stripeCount
+	end := first + min((at%stripeBlock+uintptr(n-1))/stripeBlock+1, stripeCount)
+	return [2][]Stripe{s.table[:max(end, stripeCount)-stripeCount], s.table[first:min(end, stripeCount)]}
 }
 
 // Lock takes the stripes over n > 0 bytes at an offset.
 func (s *Stripes) Lock(offset, n int) {
-	s.each(offset, n, func(stripe *Stripe) {
-		if !stripe.holder.CompareAndSwap(0, s.holder) {
-			s.contend(stripe)
+	for _, run := range s.over(offset, n) {
+		for i := range run {
+			if !run[i].holder.CompareAndSwap(0, s.holder) {
+				s.contend(&run[i])
+			}
 		}
-	})
+	}
 	s.heap.order.Atomic()
 }
 
 // Unlock undoes Lock.
 func (s *Stripes) Unlock(offset, n int) {
 	s.heap.order.Atomic()
-	s.each(offset, n, (*Stripe).Unlock)
+	for _, run := range s.over(offset, n) {
+		for i := range run {
+			run[i].Unlock()
+		}
+	}
 }
 
 func (s *Stripes) contend(stripe *Stripe) {
@@ -120,9 +115,11 @@ func (s *Stripes) Drain(n int) {
 	if n == 0 {
 		return
 	}
-	s.each(0, n, func(stripe *Stripe) {
-		for backoff := (sys.Backoff{}); stripe.holder.Load() == s.holder; {
-			backoff.Pause()
+	for _, run := range s.over(0, n) {
+		for i := range run {
+			for backoff := (sys.Backoff{}); run[i].holder.Load() == s.holder; {
+				backoff.Pause()
+			}
 		}
-	})
+	}
 }

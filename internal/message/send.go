@@ -93,7 +93,7 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 func (m *Matcher) startSend(d Data, to, tag int, flags uint8) (*transfer, error) {
 	h := transport.Header{Kind: kindEager, Flags: flags, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
 	world := m.g.Address(to, &h)
-	if len(d.Bytes) <= eagerLimit && m.flow.hasCredit(world, len(d.Bytes)) && m.g.Node.Inject(world, h, d.Bytes) {
+	if len(d.Bytes) <= eagerLimit && m.flow.hasCredit(world, len(d.Bytes)) && m.g.Node.Inject(world, h.Pack(), d.Bytes) {
 		m.flow.charge(world, len(d.Bytes)) // while the message travels
 		return nil, nil
 	}

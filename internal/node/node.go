@@ -54,7 +54,7 @@ type Peer struct {
 
 // Inject is the short way for a Quiet message. It reports false, having sent nothing, unless the
 // message goes over shared memory, and at once.
-func (n *Node) Inject(to int, h transport.Header, payload []byte) bool {
+func (n *Node) Inject(to int, h transport.Packed, payload []byte) bool {
 	n.Order.Message()
 	return n.Peers[to].Shared && n.Shared.Inject(to, h, payload)
 }

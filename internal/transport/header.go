@@ -19,16 +19,24 @@ type Header struct {
 
 var _ [HeaderSize]byte = [unsafe.Sizeof(Header{})]byte{}
 
-// Encode writes h in little-endian order, whatever this rank's own is.
-func (h *Header) Encode(b *[HeaderSize]byte) {
-	b[0], b[1] = h.Kind, h.Flags
-	binary.LittleEndian.PutUint16(b[2:], h.Code)
-	binary.LittleEndian.PutUint32(b[4:], h.Object)
-	binary.LittleEndian.PutUint32(b[8:], h.A)
-	binary.LittleEndian.PutUint32(b[12:], h.B)
-	binary.LittleEndian.PutUint64(b[16:], h.X)
-	binary.LittleEndian.PutUint64(b[24:], h.Y)
+// Packed is a Header as four words, which a call passes in registers.
+type Packed struct{ a, b, x, y uint64 }
+
+// Pack returns h as words.
+func (h *Header) Pack() Packed {
+	return Packed{uint64(h.Kind) | uint64(h.Flags)<<8 | uint64(h.Code)<<16 | uint64(h.Object)<<32, uint64(h.A) | uint64(h.B)<<32, h.X, h.Y}
 }
+
+// Encode writes the header in little-endian order, whatever this rank's own is.
+func (p Packed) Encode(b *[HeaderSize]byte) {
+	binary.LittleEndian.PutUint64(b[0:], p.a)
+	binary.LittleEndian.PutUint64(b[8:], p.b)
+	binary.LittleEndian.PutUint64(b[16:], p.x)
+	binary.LittleEndian.PutUint64(b[24:], p.y)
+}
+
+// Encode is that of Packed.
+func (h *Header) Encode(b *[HeaderSize]byte) { h.Pack().Encode(b) }
 
 // Decode reads what Encode wrote.
 func (h *Header) Decode(b *[HeaderSize]byte) {

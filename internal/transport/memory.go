@@ -13,7 +13,7 @@ type Shared interface {
 	// SetCrowded sets Config.Crowded before Start. Ranks learn it together with each other's addresses.
 	SetCrowded(crowded bool)
 	// Inject is Send of a Quiet message, but gives up if anything is in the way.
-	Inject(peer int, h Header, payload []byte) bool
+	Inject(peer int, h Packed, payload []byte) bool
 	// Peek spins until a message has arrived, at most so many times. If the oldest is from the peer,
 	// Peek returns it, and nothing is delivered until the caller calls Consume. Otherwise h is nil.
 	Peek(peer, spins int) (h *Header, payload []byte)

@@ -50,7 +50,7 @@ func (l *link) start(v *View, o *operation) error {
 		return err
 	}
 	if err == nil {
-		err = l.await(number)
+		err = l.await(number, false)
 	}
 	if err == nil {
 		err = o.awaited.err

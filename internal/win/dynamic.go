@@ -13,7 +13,7 @@ import (
 
 // Attach is window.Window.Attach.
 func (v *View) Attach(mem []byte) (disp int, err error) {
-	err = v.Window().call("window.Attach", -1, func() (err error) {
+	err = v.Window().guarded("window.Attach", -1, func() (err error) {
 		if err = v.checkDynamic(); err == nil {
 			disp, err = v.w.attach(mem, uint64(v.unit.Size))
 		}
@@ -24,7 +24,7 @@ func (v *View) Attach(mem []byte) (disp int, err error) {
 
 // Detach is window.Window.Detach.
 func (v *View) Detach(mem []byte) error {
-	return v.Window().call("window.Detach", -1, func() error {
+	return v.Window().guarded("window.Detach", -1, func() error {
 		if err := v.checkDynamic(); err != nil {
 			return err
 		}

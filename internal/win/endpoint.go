@@ -85,8 +85,8 @@ func (v *View) Direct(target int) *Mapping {
 // access returns the bits of the access epoch on the target, in its low byte.
 func (e *endpoint) access() uint32 { return e.epoch.Load() | e.hold.Load() }
 
-// mapped returns the target's mapping, or nil if it is reached by its link alone. The caller has
-// entered the group. The first call may wait for a connection.
+// mapped returns the target's mapping, or nil if it is reached by its link alone. The first
+// call may wait for a connection.
 func (e *endpoint) mapped() *Mapping {
 	e.connecting.Do(e.connect)
 	return e.mapping.Load()
@@ -95,7 +95,8 @@ func (e *endpoint) mapped() *Mapping {
 // connect maps what it can. Whatever it cannot, the target serves.
 func (e *endpoint) connect() {
 	w := e.w
-	if e.rank != w.me && w.g.Peer(e.rank).Direct {
+	if e.rank != w.me && w.g.Peer(e.rank).Direct && w.g.Enter() == nil {
+		defer w.g.Exit()
 		if mem, err := e.memory(); err == nil {
 			if e.headView, err = e.head.Map(w.n.Shared, w.g.World(e.rank)); err == nil {
 				e.mapping.Store(e.newMapping(e.headView, mem))
@@ -180,7 +181,7 @@ func (e *endpoint) atomics() (transport.Remote, error) {
 
 // Cells returns a rank's mutexes as lock.Client.Init takes them. It may wait for a connection.
 func (w *Window) Cells(rank int) (mem []byte, remote transport.Remote, err error) {
-	err = w.use(func() (err error) {
+	err = w.guard(func() (err error) {
 		if m := w.endpoints[rank].mapped(); m != nil {
 			mem = m.Mem
 		}

@@ -42,7 +42,10 @@ func (w *Window) flush(target int, remote bool) error {
 	if l := e.opened.Load(); l != nil && err == nil {
 		err = l.flush(completion{remote: remote})
 	}
-	return cmp.Or(err, w.g.Gone(target))
+	if err != nil {
+		return err
+	}
+	return w.g.Gone(target)
 }
 
 // FlushAll is window.Window.FlushAll, or unless remote FlushLocalAll.

@@ -104,7 +104,6 @@ func (r *resource) Lost(rank int) {
 func (r *resource) Leave() {
 	w := (*Window)(r)
 	w.g.Drain()
-	w.drained.Store(true)
 	if w.owner != nil {
 		w.owner.Leave()
 		return
@@ -112,14 +111,14 @@ func (r *resource) Leave() {
 	for i := range w.endpoints {
 		w.endpoints[i].drainFastPaths()
 	}
-	_ = w.unlockEach() // the program has no way to hear of a failure now
+	_ = w.unlockEach(completion{remote: true, leaving: true}) // the program has no way to hear of a failure now
+	for _, l := range w.allLinks() {
+		l.close()
+	}
 	w.returnBuffers()
 	for i := range w.endpoints {
-		e := &w.endpoints[i]
-		if m, l := e.mapping.Load(), e.opened.Load(); m != nil {
+		if m := w.endpoints[i].mapping.Load(); m != nil {
 			m.cell.Release(w.me) // if a Lock on the fast path has raced with the close
-		} else if l != nil && l.broken.Load() != nil && !w.g.Revoked() {
-			w.g.Post(i, transport.Header{Kind: kindLeave}, nil, 0)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package win
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -29,6 +28,7 @@ type link struct {
 	replySize int    // of the batch
 	pushes    uint64 // counts the batches
 	unasked   bool   // messages went out after the last that asked for a reply
+	leaving   bool   // Leave holds mu
 	locked    bool   // the peer was asked for its lock
 	grant     uint64 // the number of that message; nothing follows it before its reply
 	lastRead  uint64 // the last message whose reply has data
@@ -64,7 +64,7 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 		need = max(need, h.Y-mostAsked)
 		l.w.comm.CountStall()
 	}
-	err := l.await(need)
+	err := l.await(need, l.leaving)
 	if broken := l.broken.Load(); broken != nil {
 		err = *broken
 	}
@@ -102,8 +102,9 @@ func (l *link) pushAs(flags uint8, mode transport.Mode) error {
 	return err
 }
 
-// await waits for the reply to a message. It fails only once no reply can touch a buffer.
-func (l *link) await(number uint64) error {
+// await waits for the reply to a message. It fails only once no reply can touch a buffer. Free and
+// Close end the wait, unless it is their own.
+func (l *link) await(number uint64, leaving bool) error {
 	if l.answered.Load() >= number {
 		return nil
 	}
@@ -111,7 +112,7 @@ func (l *link) await(number uint64) error {
 	wait := w.g.Wait(eventReply+uint64(l.rank), "a window's lock or reply", l.rank, &l.epochLock)
 	defer wait.End()
 	for l.answered.Load() < number {
-		if err := w.g.Usable(); err != nil && !w.drained.Load() { // Free waits for this call, and Leave's own go on
+		if err := w.g.Usable(); err != nil && !leaving {
 			l.fail(err)
 		}
 		if err := l.broken.Load(); err != nil {
@@ -134,14 +135,15 @@ func (l *link) acquire() error {
 	if err != nil {
 		return err
 	}
-	return l.await(grant)
+	return l.await(grant, false)
 }
 
 // A completion says how far earlier operations are to be taken, and what is to happen then.
 type completion struct {
-	remote bool
-	flags  uint8 // flagUnlock or flagComplete
-	fence  bool  // a barrier follows, whose message cannot pass the operations
+	remote  bool
+	flags   uint8 // flagUnlock or flagComplete
+	leaving bool  // it is that of Leave
+	fence   bool  // a barrier follows, whose message cannot pass the operations
 }
 
 var (
@@ -156,6 +158,7 @@ func (l *link) requestCompletion(how completion) (number uint64, err error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.leaving = how.leaving
 	flags, pending := how.flags, l.buffer != nil
 	if flags&flagUnlock != 0 && !l.locked && (!pending || l.lazyLock.Load() == 0) {
 		l.lazyLock.Store(0) // the epoch was empty, or took no lock
@@ -165,17 +168,19 @@ func (l *link) requestCompletion(how completion) (number uint64, err error) {
 		flags |= flagAsk
 	}
 	if how.flags != 0 {
-		err = l.await(l.lastGet)
+		err = l.await(l.lastGet, how.leaving)
 	}
 	if flags != 0 || l.replySize > 0 {
-		err = cmp.Or(err, l.push(flags))
+		if pushed := l.push(flags); err == nil {
+			err = pushed
+		}
 	} else if pending && how.fence {
 		err = l.pushAs(0, transport.More)
 	}
 	if how.flags&flagUnlock != 0 {
 		l.locked = false
 	}
-	if how.remote {
+	if l.leaving = false; how.remote {
 		return l.asked.Load(), err
 	}
 	return l.lastRead, err
@@ -183,11 +188,14 @@ func (l *link) requestCompletion(how completion) (number uint64, err error) {
 
 // settle waits for the reply that requestCompletion named, and returns what the target has refused since the
 // last time.
-func (l *link) settle(number uint64) error {
-	if err := l.await(number); err != nil {
+func (l *link) settle(number uint64, how completion) error {
+	if err := l.await(number, how.leaving); err != nil {
 		return err
 	}
-	return cmp.Or(l.w.g.Err(), l.takeFault()) // reads are dropped when the group stops
+	if err := l.w.g.Err(); err != nil { // reads are dropped when the group stops
+		return err
+	}
+	return l.takeFault()
 }
 
 func (l *link) flush(how completion) error {
@@ -195,7 +203,7 @@ func (l *link) flush(how completion) error {
 	if err != nil {
 		return err
 	}
-	return l.settle(number)
+	return l.settle(number, how)
 }
 
 // forget drops the operations that a lost peer left incomplete, so that they fail no later call.
@@ -207,5 +215,16 @@ func (l *link) forget() {
 		l.lazyLock.Store(0)
 		l.answered.Store(l.asked.Load())
 		l.flushed.Store(l.moved.Load())
+	}
+}
+
+// close breaks the link for good, and has the target drop a lock that it may still have for this rank.
+func (l *link) close() {
+	wasBroken := l.broken.Load() != nil
+	l.fail(l.w.g.Usable())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if (wasBroken || l.locked || l.answered.Load() < l.asked.Load()) && l.mapping.Load() == nil && !l.w.g.Revoked() {
+		l.w.g.Post(l.rank, transport.Header{Kind: kindLeave}, nil, 0)
 	}
 }

@@ -62,10 +62,17 @@ func (w *Window) lockSlow(target int, all Assert, epoch uint32) error {
 	if e == nil {
 		return err
 	}
-	if err = cmp.Or(all.check(), w.g.Gone(target)); err != nil {
+	if err := all.check(); err != nil {
+		return err
+	}
+	if err := w.g.Gone(target); err != nil {
 		return err
 	}
 	if err := w.claimSlow(e); err != nil {
+		return err
+	}
+	if err := w.g.Err(); err != nil { // otherwise Leave sees the claim, and waits
+		e.epoch.Store(0)
 		return err
 	}
 	if all&noCheck != 0 {
@@ -165,31 +172,35 @@ func (w *Window) unlockSlow(target int) error {
 		return w.refuse("a Lock or LockShared of that rank")
 	}
 	w.lazy.CompareAndSwap(e, nil)
-	number, err := e.unlock(epoch)
+	number, err := e.unlock(epoch, remotely)
 	if l := e.opened.Load(); l != nil {
 		if err == nil {
-			err = l.settle(number)
+			err = l.settle(number, remotely)
 		}
 		if err != nil {
 			l.forget()
 		}
 	}
 	e.epoch.Store(0)
-	return cmp.Or(err, w.g.Gone(target))
+	if err != nil {
+		return err
+	}
+	return w.g.Gone(target)
 }
 
 // unlock releases the peer's lock, after the epoch's operations. If a message does that, it returns
 // the one whose reply shows them complete.
-func (e *endpoint) unlock(epoch uint32) (number uint64, err error) {
+func (e *endpoint) unlock(epoch uint32, how completion) (number uint64, err error) {
 	m, l := e.mapping.Load(), e.opened.Load()
 	switch {
 	case m == nil && l == nil:
 		e.lazyLock.Store(0)
 		return 0, nil
 	case m == nil:
-		return l.requestCompletion(completion{remote: true, flags: flagUnlock})
+		how.flags = flagUnlock
+		return l.requestCompletion(how)
 	case l != nil:
-		err = l.flush(remotely)
+		err = l.flush(how)
 	}
 	if epoch&epochUnchecked == 0 {
 		_ = e.epochLock.Unlock(epochMode(epoch)) // mapped memory gives no error
@@ -201,12 +212,12 @@ func (e *endpoint) unlock(epoch uint32) (number uint64, err error) {
 
 // LockAll is window.Window.LockAll.
 func (w *Window) LockAll(a Assert) error {
-	return w.call("window.LockAll", -1, func() error { return w.lockAll(a) })
+	return w.guarded("window.LockAll", -1, func() error { return w.lockAll(a) })
 }
 
 // UnlockAll is window.Window.UnlockAll.
 func (w *Window) UnlockAll() error {
-	return w.completing("window.UnlockAll", -1, func() error { return w.unlockAll() })
+	return w.completing("window.UnlockAll", -1, func() error { return w.guard(w.unlockAll) })
 }
 
 func (w *Window) lockAll(all Assert) error {
@@ -242,22 +253,22 @@ func (w *Window) unlockAll() error {
 	if err := w.leave(modeAll, "a LockAll"); err != nil {
 		return err
 	}
-	err := w.unlockEach()
+	err := w.unlockEach(remotely)
 	w.endAccess()
 	return err
 }
 
 // unlockEach ends every lock epoch, for Leave, or for the call that has made the window busy.
-func (w *Window) unlockEach() (first error) {
+func (w *Window) unlockEach(how completion) (first error) {
 	for i := range w.endpoints {
 		e := &w.endpoints[i]
 		e.endFastLock()
 		if epoch := e.epoch.Load(); epoch&epochPassive != 0 && e.epoch.CompareAndSwap(epoch, 0) {
 			if l := e.opened.Load(); l == nil || l.broken.Load() == nil { // flushLinks tells of the others
-				_, err := e.unlock(epoch)
+				_, err := e.unlock(epoch, how)
 				first = cmp.Or(first, group.Blame(i, err))
 			}
 		}
 	}
-	return cmp.Or(first, w.flushLinks(remotely))
+	return cmp.Or(first, w.flushLinks(how))
 }

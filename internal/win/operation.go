@@ -33,12 +33,11 @@ type operation struct {
 func (v *View) start(o *operation) error {
 	w := v.Window()
 	call := w.group().Begin(o.name, o.target)
-	if err := w.enter(); err != nil {
+	if err := w.err(); err != nil {
 		return call.End(0, err)
 	}
 	e, err := w.endpoint(o.target)
 	if e == nil {
-		w.g.Exit()
 		return call.End(0, err)
 	}
 	if err = v.check(o, e); err == nil {
@@ -50,7 +49,6 @@ func (v *View) start(o *operation) error {
 	if err == nil {
 		err = v.route(o, e)
 	}
-	w.g.Exit()
 	return call.End(o.at.Count()*v.unit.Size, err)
 }
 
@@ -62,9 +60,14 @@ func extent(span int, u layout.Unit) uint64 { return uint64(span-1)*uint64(u.Str
 // route performs a valid operation in mapped memory, or else starts it on the link.
 func (v *View) route(o *operation, e *endpoint) (err error) {
 	m, done := e.mapped(), true
+	if m == nil {
+		return e.link().start(v, o)
+	}
+	if err := v.w.g.Enter(); err != nil {
+		return err
+	}
+	defer v.w.g.Exit()
 	switch {
-	case m == nil:
-		done = false
 	case o.at.Count() == 0:
 	case v.w.flavor != FlavorDynamic:
 		err = v.perform(o, &spot{m.Mem, &m.Stripes, int(o.offset), o.at, v.unit})

@@ -138,7 +138,9 @@ func (w *Window) complete() (first error) {
 		} else {
 			_, err = e.link().requestCompletion(how)
 		}
-		first = cmp.Or(first, group.Blame(e.rank, cmp.Or(err, w.g.Gone(e.rank))))
+		if gone := w.g.Gone(e.rank); err != nil || gone != nil {
+			first = cmp.Or(first, group.Blame(e.rank, cmp.Or(err, gone)))
+		}
 	}
 	how.flags = 0
 	first = cmp.Or(first, w.flushLinks(how))

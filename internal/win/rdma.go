@@ -33,8 +33,12 @@ func (l *link) startRDMA(v *View, o *operation) error {
 	if err := l.acquire(); err != nil {
 		return err
 	}
+	if err := l.w.g.Enter(); err != nil { // Leave flushes what it has waited for
+		return err
+	}
 	err := l.transfer(v, o)
 	l.moved.Add(1)
+	l.w.g.Exit()
 	copied := o.action == Put && (l.bounce != nil || o.at.Count() == o.from.Span() && o.at.Count()*v.unit.Size <= copiedPut)
 	switch {
 	case err != nil:

@@ -43,7 +43,7 @@ func (l *link) lookup(offset uint64) (*region, error) {
 	o := operation{name: "window", action: actLookup, dst: b.bytes[:regionSize], into: all, at: all, offset: offset, awaited: b}
 	number, err := l.issue(&byteView, &o, false)
 	if err == nil {
-		err = l.await(number)
+		err = l.await(number, false)
 	}
 	if err == nil {
 		err = b.err

@@ -50,10 +50,10 @@ func (l *link) expect(o *operation, r read) error {
 	r.number, r.name, r.request, r.awaited = l.lastRead, o.name, o.request, o.awaited
 	l.reading.Lock()
 	defer l.reading.Unlock()
-	if err := cmp.Or(l.breaking, l.w.g.Err()); err != nil {
-		l.breaking = err // the batch now has a record without its read
+	if err := l.w.g.Err(); err != nil || l.breaking != nil {
+		l.breaking = cmp.Or(l.breaking, err) // the batch now has a record without its read
 		l.settleDrops()
-		return err
+		return l.breaking
 	}
 	if len(l.reads) == cap(l.reads) && l.next > len(l.reads)/2 {
 		l.reads, l.next = slices.Delete(l.reads, 0, l.next), 0

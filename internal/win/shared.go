@@ -20,7 +20,7 @@ var (
 
 // Shared is window.Window.Shared.
 func (v *View) Shared(rank int) (mem []byte, err error) {
-	err = v.Window().call("window.Shared", rank, func() (err error) {
+	err = v.Window().guarded("window.Shared", rank, func() (err error) {
 		mem, err = v.shared(rank)
 		return err
 	})
@@ -55,7 +55,7 @@ func (v *View) shared(rank int) ([]byte, error) {
 
 // SharedAll is window.Window.SharedAll.
 func (v *View) SharedAll() (mem []byte, err error) {
-	err = v.Window().call("window.SharedAll", -1, func() (err error) {
+	err = v.Window().guarded("window.SharedAll", -1, func() (err error) {
 		switch w := v.w; {
 		case v.field:
 			err = errFieldView

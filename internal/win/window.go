@@ -45,7 +45,6 @@ type Window struct {
 
 	linking sync.Mutex
 	links   atomic.Pointer[[]*link] // grows only
-	drained atomic.Bool             // the window is closed, and no call is under way
 }
 
 // Owner is the mutex group whose cells are a window's data.
@@ -107,32 +106,46 @@ func (w *Window) self() *endpoint { return &w.endpoints[w.me] }
 
 var errNil = fmt.Errorf("%w: nil window", rma.ErrArg)
 
-// enter returns why the window cannot be used. If that is nil, the caller must call the group's Exit.
-func (w *Window) enter() error {
+// err returns why the window cannot be used, or nil.
+func (w *Window) err() error {
 	if w == nil {
 		return errNil
 	}
-	return w.g.Enter()
+	return w.g.Err()
 }
 
-// use runs step if the window is usable, and makes Free wait for it.
-func (w *Window) use(step func() error) error {
-	if err := w.enter(); err != nil {
+// call makes a call of the public API, whose step runs only if the window is usable.
+//
+// Free does not wait for the step. That is enough for one that touches only headers and links: a
+// released header reads as zeros and takes stores without effect, and Leave breaks the links.
+func (w *Window) call(op string, target int, step func() error) error {
+	call, err := w.group().Begin(op, target), w.err()
+	if err == nil {
+		err = step()
+	}
+	return call.End(0, err)
+}
+
+// guarded is call for a step that Free must wait for.
+func (w *Window) guarded(op string, target int, step func() error) error {
+	return w.call(op, target, func() error { return w.guard(step) })
+}
+
+func (w *Window) guard(step func() error) error {
+	if err := w.g.Enter(); err != nil {
 		return err
 	}
 	defer w.g.Exit()
 	return step()
 }
 
-// call is use for a whole call of the public API.
-func (w *Window) call(op string, target int, step func() error) error {
-	return w.group().Begin(op, target).End(0, w.use(step))
-}
-
 // completing is call for one that completes operations. Even if the window is closed or revoked, it
 // returns only once their buffers are the caller's again.
 func (w *Window) completing(op string, target int, step func() error) error {
-	call, err := w.group().Begin(op, target), w.use(step)
+	call, err := w.group().Begin(op, target), w.err()
+	if err == nil {
+		err = step()
+	}
 	if err != nil && w != nil && w.g.Err() != nil {
 		w.returnBuffers()
 	}

@@ -111,7 +111,7 @@ func (in *inbox) payload(c *cell) []byte {
 }
 
 // append adds a message if there is room. The caller is the writer.
-func (in *inbox) append(from int, h *transport.Header, payload []byte) bool {
+func (in *inbox) append(from int, h transport.Packed, payload []byte) bool {
 	tail, bulkEnd, size := in.tail.get(), in.bulkTail.get(), uint32(len(payload))
 	if size > inlineSize {
 		if rest := bulkSize - bulkEnd%bulkSize; rest < size {

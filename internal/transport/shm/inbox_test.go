@@ -38,7 +38,7 @@ func TestInboxIsAQueue(t *testing.T) {
 		write := func(size int) bool {
 			seed++
 			payload := transporttest.Pattern(seed, size)
-			sent := in.append(1, &transport.Header{}, payload)
+			sent := in.append(1, transport.Packed{}, payload)
 			if sent {
 				model = append(model, payload)
 			} else if len(model) < bulkSize/transport.MinPayload-1 {

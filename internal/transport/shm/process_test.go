@@ -95,7 +95,7 @@ func TestWriterKilledInsideAQueueWrite(t *testing.T) {
 					runtime.Gosched()
 				}
 				if tail := in.tail; published {
-					in.append(1, &transport.Header{}, make([]byte, 1000))
+					in.append(1, transport.Packed{}, make([]byte, 1000))
 					in.tail = tail
 				} else {
 					in.cells[tail.get()%cellCount].size.set(1 << 30)

@@ -104,16 +104,16 @@ func (t *Transport) MaxPayload() int { return transport.MinPayload }
 
 // Send implements transport.Transport.
 func (t *Transport) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
-	return t.trySend(rank, &h, payload, mode) || t.sendSlow(t.peers[rank], &h, payload, mode)
+	return t.trySend(rank, h.Pack(), payload, mode) || t.sendSlow(t.peers[rank], h.Pack(), payload, mode)
 }
 
 // Inject implements transport.Shared.
-func (t *Transport) Inject(rank int, h transport.Header, payload []byte) bool {
-	return t.trySend(rank, &h, payload, transport.Quiet)
+func (t *Transport) Inject(rank int, h transport.Packed, payload []byte) bool {
+	return t.trySend(rank, h, payload, transport.Quiet)
 }
 
 // trySend is Send, but gives up if anything is in the way.
-func (t *Transport) trySend(rank int, h *transport.Header, payload []byte, mode transport.Mode) bool {
+func (t *Transport) trySend(rank int, h transport.Packed, payload []byte, mode transport.Mode) bool {
 	debug.Assert(len(payload) <= transport.MinPayload, t.cfg.Rank, "a payload fits in an inbox")
 	in := t.peers[rank].inbox.Load()
 	if in == nil || !in.writer.CompareAndSwap(0, le(uint32(t.cfg.Rank+1))) {
@@ -126,7 +126,7 @@ func (t *Transport) trySend(rank int, h *transport.Header, payload []byte, mode 
 	return sent
 }
 
-func (t *Transport) sendSlow(p *peer, h *transport.Header, payload []byte, mode transport.Mode) bool {
+func (t *Transport) sendSlow(p *peer, h transport.Packed, payload []byte, mode transport.Mode) bool {
 	const lockTries, roomTries = 32, 200
 	wait := mode&transport.Wait != 0
 	var backoff sys.Backoff
