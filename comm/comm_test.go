@@ -144,8 +144,10 @@ func TestCloseEndsPendingCalls(t *testing.T) {
 			check(dup.Close())
 			ended(rma.ErrClosed)
 			ended = blocked(t, last, 1)
-			check(c.Close())
+			check(errors.Join(comm.Send(c, []byte{}, 1, 0), c.Close()))
 			ended(rma.ErrClosed)
+		} else {
+			must(comm.Recv(c, []byte{}, 0, 0)) // closing the world sooner would end rank 0's sends
 		}
 	})
 }

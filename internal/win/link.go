@@ -146,10 +146,7 @@ type completion struct {
 	fence   bool  // a barrier follows, whose message cannot pass the operations
 }
 
-var (
-	locally  = completion{}
-	remotely = completion{remote: true}
-)
+var remotely = completion{remote: true}
 
 // requestCompletion sends what a completion needs, and returns the message whose reply then shows it.
 func (l *link) requestCompletion(how completion) (number uint64, err error) {
