@@ -182,7 +182,7 @@ func (e *endpoint) Watch(peer int) { e.side.Watch(peer) }
 // Evict destroys the peer's queue pairs before it returns.
 func (e *endpoint) Evict(peer int, cause error) {
 	if cause == nil {
-		cause = errors.New("it was cut off")
+		cause = errors.New("it was evicted")
 	}
 	e.links[peer].sever(cause)
 }

@@ -27,44 +27,44 @@ func Join(x Exchanger) (Job, error) {
 	if err := p.check(); err != nil {
 		return nil, err
 	}
-	return newJob(p, guest{host: x, place: p}, nil)
+	return newJob(p, borrowed{host: x, place: p}, nil)
 }
 
-// A guest is the medium of a rank that borrows an Exchanger.
-type guest struct {
+// borrowed is the medium of a rank that borrows an Exchanger.
+type borrowed struct {
 	noLauncher
 	place
 	host Exchanger
 }
 
-func (guest) Started()         {}
-func (guest) Close(bool) error { return nil }
+func (borrowed) Started()         {}
+func (borrowed) Close(bool) error { return nil }
 
 // Allgather exchanges the lengths, and then the parts padded to the longest.
-func (g guest) Allgather(mine []byte) ([][]byte, error) {
-	headers, err := g.exchange(binary.BigEndian.AppendUint16(nil, uint16(len(mine))))
+func (b borrowed) Allgather(mine []byte) ([][]byte, error) {
+	headers, err := b.exchange(binary.BigEndian.AppendUint16(nil, uint16(len(mine))))
 	if err != nil {
 		return nil, err
 	}
-	lengths := make([]int, g.size)
+	lengths := make([]int, b.size)
 	for rank, header := range headers {
 		lengths[rank] = int(binary.BigEndian.Uint16(header))
 	}
-	if slices.Max(lengths) > MaxPart || lengths[g.rank] != len(mine) {
+	if slices.Max(lengths) > MaxPart || lengths[b.rank] != len(mine) {
 		return nil, errGarbled
 	}
 	padded := make([]byte, max(slices.Max(lengths), 1)) // bindings take the address of element 0
 	copy(padded, mine)
-	parts, err := g.exchange(padded)
+	parts, err := b.exchange(padded)
 	for rank := range parts {
 		parts[rank] = slices.Clip(parts[rank][:lengths[rank]])
 	}
 	return parts, err
 }
 
-func (g guest) exchange(mine []byte) ([][]byte, error) {
-	all := make([]byte, g.size*len(mine))
-	if err := g.host.AllGatherU8(all, mine); err != nil {
+func (b borrowed) exchange(mine []byte) ([][]byte, error) {
+	all := make([]byte, b.size*len(mine))
+	if err := b.host.AllGatherU8(all, mine); err != nil {
 		return nil, fmt.Errorf("%w: AllGatherU8: %w", rma.ErrRankFailed, err)
 	}
 	return slices.Collect(slices.Chunk(all, len(mine))), nil

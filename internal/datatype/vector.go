@@ -12,7 +12,7 @@ type (
 )
 
 const (
-	// vectorBytes is what one turn of a vector's loop combines.
+	// vectorBytes is what one iteration of a vector's loop combines.
 	vectorBytes = 128
 
 	// maxUnpreempted bounds the bytes of one call to assembly, which the runtime cannot preempt.

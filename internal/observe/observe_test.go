@@ -69,7 +69,7 @@ func tracer(t *testing.T, dir string, rank int) *Recorder {
 }
 
 // A viewer drops the calls of one thread that overlap.
-func TestConcurrentCallsLieInLanes(t *testing.T) {
+func TestConcurrentCallsLieInTracks(t *testing.T) {
 	const ranks, goroutines, calls = 3, 4, 1500
 	dir, odd := t.TempDir(), errors.New("\"quoted\"\n\xff")
 	var all sync.WaitGroup
@@ -97,11 +97,11 @@ func TestConcurrentCallsLieInLanes(t *testing.T) {
 			continue
 		}
 		const rounding = 1e-4
-		lane := [2]int{e.Pid, e.Tid}
-		if count++; e.Ts <= 0 || e.Ts < free[lane]-rounding || e.Args.Error != "\"quoted\"\n\ufffd" {
-			t.Fatalf("%+v, in a lane that is free from %f", e, free[lane])
+		track := [2]int{e.Pid, e.Tid}
+		if count++; e.Ts <= 0 || e.Ts < free[track]-rounding || e.Args.Error != "\"quoted\"\n\ufffd" {
+			t.Fatalf("%+v, in a track that is free from %f", e, free[track])
 		}
-		free[lane] = e.Ts + e.Dur
+		free[track] = e.Ts + e.Dur
 	}
 	if count != ranks*goroutines*calls {
 		t.Errorf("%d calls", count)

@@ -39,7 +39,7 @@ type trace struct {
 	origin int64  // in nanoseconds since 1970; 0 until the first write
 	batch  []byte // events, each after a comma
 	events int
-	lanes  []time.Time // when the last call in each ended; calls that overlap get different ones
+	tracks []time.Time // when the last call in each ended; calls that overlap get different ones
 	err    error
 }
 
@@ -66,14 +66,14 @@ func (t *trace) add(e *Event) {
 		return
 	}
 	end := e.Start.Add(e.Duration)
-	lane := slices.IndexFunc(t.lanes, func(free time.Time) bool { return !free.After(e.Start) })
-	if lane < 0 {
-		lane, t.lanes = len(t.lanes), append(t.lanes, end)
+	track := slices.IndexFunc(t.tracks, func(free time.Time) bool { return !free.After(e.Start) })
+	if track < 0 {
+		track, t.tracks = len(t.tracks), append(t.tracks, end)
 	}
-	t.lanes[lane] = end
+	t.tracks[track] = end
 
 	b := number(t.batch, ",\n"+`{"ph":"X","pid":`, int64(t.rank))
-	b = number(b, `,"tid":`, int64(lane+1))
+	b = number(b, `,"tid":`, int64(track+1))
 	b = append(append(append(b, `,"name":"`...), e.Op...), '"')
 	b = micros(b, `,"ts":`, max(e.Start.UnixNano()-t.origin, 0))
 	b = micros(b, `,"dur":`, int64(e.Duration))

@@ -40,19 +40,19 @@ func Wake(word *atomic.Uint32) {
 }
 
 // Backoff paces the wait for a lock that is held for moments, unless its holder lost its core.
-type Backoff struct{ turns int }
+type Backoff struct{ pauses int }
 
 // Pause spins, then yields, then sleeps. It reports whether the wait has become a long one.
 func (b *Backoff) Pause() (long bool) {
 	const spins, yields = 64, 256
-	b.turns++
+	b.pauses++
 	switch {
-	case b.turns <= spins:
+	case b.pauses <= spins:
 		Relax()
-	case b.turns <= spins+yields:
+	case b.pauses <= spins+yields:
 		Yield()
 	default:
-		time.Sleep(time.Duration(min(b.turns-spins-yields, 100)) * 50 * time.Microsecond)
+		time.Sleep(time.Duration(min(b.pauses-spins-yields, 100)) * 50 * time.Microsecond)
 		return true
 	}
 	return false

@@ -3,7 +3,7 @@
 #define N 3 /* ranks; process N is the timer of a quantum */
 
 /*
- * The word. The turn and the count of knocks are not stored: all that they do is make an old look
+ * The word. The version and the waiter count are not stored: all that they do is make an old look
  * at the word fail its compare-and-swap, so a change of either marks every look STALE.
  */
 #define OWNER(w) ((w) & 3)
@@ -14,10 +14,10 @@
 #define ORPHANED 12
 #define SHARED   16
 #define DIRTY    32
-#define KNOCKED  64
+#define WAITERS  64
 #define STALE    255
 
-#define IDLE(w)           (((w) & (12 | KNOCKED)) == 0)
+#define IDLE(w)           (((w) & (12 | WAITERS)) == 0)
 #define OFFERED_TO(w, r)  (((w) & (12 | SHARED | 3)) == (OFFERED | (r)))
 #define ADMITS_READERS(w) (STATE(w) == FREE || ((w) & SHARED))
 
@@ -73,7 +73,7 @@ inline spoil(p) {
 
 inline spoilLooks() { spoil(0); spoil(1); spoil(2); spoil(N) }
 
-/* next is a successful compare-and-swap to word.next: it begins a new turn. */
+/* next is a successful compare-and-swap to word.next: it begins a new version. */
 inline next(w) { word = (w); spoilLooks() }
 
 /* wake is Cell.wake. A message that comes later can only wake a rank once more than this. */

@@ -6,8 +6,8 @@
  *   DEATH    any one rank dies, at any step; with TWIN, rank 0
  *   QUANTUM  rank 1 reserves and parks the lock
  *   TWIN     process 2 is a second goroutine of rank 1, which seizes the lock but never waits
- *   EPOCH    an epoch lock: a dead holder is skipped, and readers may barge
- *   WRAP     a knock may wrap the count
+ *   EPOCH    an epoch lock: a dead holder is skipped, and readers may bypass
+ *   WRAP     a waiter may wrap the count
  *   BYPASS   count how often a waiter is passed; not with WRAP, which lifts that bound
  *
  * READERS and WRITERS have a bit for each rank that reads, or writes. BUG plants one of the mistakes
@@ -16,8 +16,8 @@
  * Inside a d_step, an if takes its first open branch, as a switch does in Go.
  */
 
-#define TAKE_BY_STORE    1 /* Seize does not compare */
-#define SKIP_READERS     2 /* Seize does not look for readers */
+#define TAKE_BY_STORE    1 /* FastAcquire does not compare */
+#define SKIP_READERS     2 /* FastAcquire does not look for readers */
 #define CANCEL_KEEPS     3 /* Cancel does not pass an offer on */
 #define SLEEP_AT_ONCE    4 /* no Step follows Sleep */
 #define NO_ALARM         5 /* Evict wakes nobody */
@@ -25,10 +25,10 @@
 #define ORPHAN_IS_PASSED 7 /* a dead holder's mutex is handed on unrepaired */
 
 mtype = {
-	Idle, Keep, Knock, Step, StepReaders, Take, Withdraw, Blocked, Cancel,
-	Enter, EnterCheck, Leave, LeaveCheck, Barge, BargeSwap,
+	Idle, Keep, CountWaiter, Step, StepReaders, Take, Withdraw, Blocked, Cancel,
+	Enter, EnterCheck, Leave, LeaveCheck, Bypass, BypassSwap,
 	Inside, Release, Scan, Pass, Help, HelpOffer, Park, ParkCheck,
-	Evict, EvictKnock, EvictReaders, EvictHolder, Alarm, AlarmWake, AdoptReaders, AdoptSwap, Dead
+	Evict, EvictCount, EvictReaders, EvictHolder, Alarm, AlarmWake, AdoptReaders, AdoptSwap, Dead
 };
 
 #include "cell.pml"
@@ -89,7 +89,7 @@ inline grant() {
 	fi
 }
 
-inline take() { word = (word & KNOCKED) | HELD | rank; countTurn(rank) }
+inline take() { word = (word & WAITERS) | HELD | rank; countTurn(rank) }
 
 inline keep(r) {
 	countReaders(r, Keep, Inside);
@@ -104,14 +104,14 @@ inline enqueue(want) {
 	:: flags[me] = flags[me] | want
 	:: flags[me] = flags[me] | want | ASLEEP
 	fi;
-	pc[me] = Knock
+	pc[me] = CountWaiter
 }
 
-inline knock() {
+inline countWaiter() {
 	spoilLooks();
 	if
-	:: word = word | KNOCKED
-	:: WRAP && (word & KNOCKED) -> word = word & ~KNOCKED
+	:: word = word | WAITERS
+	:: WRAP && (word & WAITERS) -> word = word & ~WAITERS
 	fi
 }
 
@@ -126,7 +126,7 @@ inline withdraw() {
 inline help() {
 	if
 	:: STATE(word) == OFFERED -> look[me] = word; at = OWNER(word); shared = (word & SHARED) != 0; pc[me] = HelpOffer
-	:: STATE(word) == FREE && (word & KNOCKED) -> beginPass(Help)
+	:: STATE(word) == FREE && (word & WAITERS) -> beginPass(Help)
 	:: else -> go(then)
 	fi
 }
@@ -134,17 +134,17 @@ inline help() {
 proctype process(byte me) {
 	do
 	/*
-	 * The calls that do not wait. Try and Insist are loops of the first four of these; the model
+	 * The calls that do not wait. Try and TryHard are loops of the first four of these; the model
 	 * takes them in any order, and may give up or enqueue after each. A load, and a swap that
 	 * succeeds with no access between them, are one step.
 	 */
-	:: d_step { WRITER && (IDLE(word) || OFFERED_TO(word, me)) -> /* Seize */
+	:: d_step { WRITER && (IDLE(word) || OFFERED_TO(word, me)) -> /* FastAcquire */
 		if
 		:: BUG == TAKE_BY_STORE -> pc[me] = Take
 		:: else -> take(); keep((BUG == SKIP_READERS -> N : 0))
 		fi }
-	/* The twin's look at the byte may come before the other goroutine sets it, but then so must its knock. */
-	:: d_step { IS_TWIN && AT(Idle) && (IDLE(word) || OFFERED_TO(word, 1) && (flags[1] == RESERVED || pc[1] == Knock)) ->
+	/* The twin's look at the byte may come before the other goroutine sets it, but then so must its count. */
+	:: d_step { IS_TWIN && AT(Idle) && (IDLE(word) || OFFERED_TO(word, 1) && (flags[1] == RESERVED || pc[1] == CountWaiter)) ->
 		take(); keep(0) }
 	:: d_step { READER && ADMITS_READERS(word) -> mode = READ; call(Enter, Idle) }
 	:: d_step { AT(Idle) && me < N -> then = Idle; help() }
@@ -159,10 +159,10 @@ proctype process(byte me) {
 	:: atomic { WRITER -> enqueue(WANT_WRITE) }
 	:: atomic { READER -> mode = READ; enqueue(WANT_READ) }
 	:: atomic { WRITER && died && !EPOCH -> mode = REPAIR; enqueue(WANT_WRITE) }
-	:: atomic { AT(Knock) ->
-		knock();
+	:: atomic { AT(CountWaiter) ->
+		countWaiter();
 		if
-		:: word & KNOCKED -> queued = queued || me == 0 && BYPASS; pc[me] = Step
+		:: word & WAITERS -> queued = queued || me == 0 && BYPASS; pc[me] = Step
 		:: else
 		fi }
 	:: d_step { AT(Step) ->
@@ -212,13 +212,13 @@ proctype process(byte me) {
 		mode = (then == Idle -> WRITE : mode);
 		go(LeaveCheck) }
 	:: d_step { AT(LeaveCheck) -> go((STATE(word) == OFFERED -> Help : then)) }
-	:: d_step { AT(Step) && EPOCH && mode == READ -> readers[me]++; call(Barge, Step) }
-	:: d_step { AT(Barge) ->
+	:: d_step { AT(Step) && EPOCH && mode == READ -> readers[me]++; call(Bypass, Step) }
+	:: d_step { AT(Bypass) ->
 		if
-		:: STATE(word) == OFFERED -> look[me] = word; pc[me] = BargeSwap
+		:: STATE(word) == OFFERED -> look[me] = word; pc[me] = BypassSwap
 		:: else -> go(Leave)
 		fi }
-	:: d_step { AT(BargeSwap) ->
+	:: d_step { AT(BypassSwap) ->
 		if
 		:: CURRENT -> next(word); grant(); call(Cancel, Inside)
 		:: else -> go(Leave)
@@ -229,8 +229,8 @@ proctype process(byte me) {
 		writers--;
 		if
 		:: damaged = false; then = Idle; beginPass(Release)
-		:: !(word & (KNOCKED | DIRTY)) -> word = OWNER(word); go(Idle)                     /* Drop */
-		:: word & DIRTY -> next((word & KNOCKED) | ORPHANED | DIRTY | (died - 1)); go(Alarm) /* Abandon */
+		:: !(word & (WAITERS | DIRTY)) -> word = OWNER(word); go(Idle)                     /* Drop */
+		:: word & DIRTY -> next((word & WAITERS) | ORPHANED | DIRTY | (died - 1)); go(Alarm) /* Abandon */
 		:: QUANTUM && rank == 1 && !(word & DIRTY) ->                                      /* Reserve */
 			flags[1] = flags[1] | RESERVED;
 			if
@@ -248,8 +248,8 @@ proctype process(byte me) {
 	:: d_step { AT(Pass) ->
 		if
 		:: CURRENT && at == N -> next(OWNER(word)); go(Help)
-		:: CURRENT && shared -> next(OFFERED | SHARED | KNOCKED | at); countTurn(at); go(Help)
-		:: CURRENT -> next(OFFERED | KNOCKED | at); go(Help)
+		:: CURRENT && shared -> next(OFFERED | SHARED | WAITERS | at); countTurn(at); go(Help)
+		:: CURRENT -> next(OFFERED | WAITERS | at); go(Help)
 		:: else -> go(retry)
 		fi }
 	:: d_step { AT(Help) -> help() }
@@ -259,10 +259,10 @@ proctype process(byte me) {
 		:: look[me] == STALE -> go(Help)
 		:: else -> beginScan(at, Help)
 		fi }
-	:: d_step { AT(Park) -> next((word & KNOCKED) | OFFERED | 1); passed = passed & ~(1 << 1); go(ParkCheck) }
+	:: d_step { AT(Park) -> next((word & WAITERS) | OFFERED | 1); passed = passed & ~(1 << 1); go(ParkCheck) }
 	:: d_step { AT(ParkCheck) -> call((flags[1] == RESERVED -> Idle : Help), Idle) }
 
-	/* Death. The process goes on as the home's agent, which evicts the rank. */
+	/* Death. The process goes on as the home's server, which evicts the rank. */
 	:: d_step { DEATH && !died && me < (TWIN -> 1 : N) ->
 		died = me + 1;
 		if
@@ -272,11 +272,11 @@ proctype process(byte me) {
 		fi;
 		woken[me] = false; mode = WRITE;
 		call((flags[me] -> Evict : EvictReaders), Alarm) }
-	:: d_step { AT(Evict) -> flags[me] = 0; withdraw(); go(EvictKnock) }
-	:: atomic { AT(EvictKnock) ->
-		knock();
+	:: d_step { AT(Evict) -> flags[me] = 0; withdraw(); go(EvictCount) }
+	:: atomic { AT(EvictCount) ->
+		countWaiter();
 		if
-		:: word & KNOCKED -> go(EvictReaders)
+		:: word & WAITERS -> go(EvictReaders)
 		:: else
 		fi }
 	:: d_step { AT(EvictReaders) -> readers[me] = 0; go(EvictHolder) }
@@ -284,7 +284,7 @@ proctype process(byte me) {
 		if
 		:: STATE(word) != HELD || OWNER(word) != me -> go(Help)
 		:: EPOCH || BUG == ORPHAN_IS_PASSED -> beginPass(EvictHolder)
-		:: else -> next((word & KNOCKED) | ORPHANED | DIRTY | me); go(Help)
+		:: else -> next((word & WAITERS) | ORPHANED | DIRTY | me); go(Help)
 		fi }
 	:: d_step { AT(Alarm) -> go(((word & DIRTY) && BUG != NO_ALARM -> AlarmWake : (died == me + 1 -> Dead : Idle))) }
 	:: d_step { AT(AlarmWake) ->
@@ -303,7 +303,7 @@ proctype process(byte me) {
 		fi }
 	:: d_step { AT(AdoptSwap) ->
 		if
-		:: CURRENT -> next((word & KNOCKED) | HELD | DIRTY | me); passed = 0; grant(); go(Inside)
+		:: CURRENT -> next((word & WAITERS) | HELD | DIRTY | me); passed = 0; grant(); go(Inside)
 		:: else -> go(Idle)
 		fi }
 	od

@@ -38,8 +38,8 @@ func (l *lifeline) tie(pgid int) error {
 	return nil
 }
 
-// cut kills the group.
-func (l *lifeline) cut() { l.write.Close() }
+// kill kills the group.
+func (l *lifeline) kill() { l.write.Close() }
 
 // Close kills the group and frees the pipe.
 func (l *lifeline) Close() error { return errors.Join(l.write.Close(), l.read.Close()) }

@@ -174,7 +174,7 @@ func (s *supervisor) kill() {
 // finish kills what the ranks left running, forwards the last output and reports the outcome.
 func (s *supervisor) finish(ctx context.Context) {
 	for _, p := range s.ranks {
-		p.lifeline.cut()
+		p.lifeline.kill()
 		deadline := time.Now().Add(drainTime)
 		_, _ = p.stdout.SetReadDeadline(deadline), p.stderr.SetReadDeadline(deadline) // pipes have deadlines
 	}

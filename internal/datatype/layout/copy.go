@@ -53,7 +53,7 @@ func (s *side) open(buf []byte, l Layout, u Unit, skip int) unsafe.Pointer {
 	return unsafe.Pointer(unsafe.SliceData(buf))
 }
 
-// transfer copies total elements. Each turn takes as many equal runs as are evenly spaced on both sides.
+// transfer copies total elements. Each iteration takes as many equal runs as are evenly spaced on both sides.
 func transfer(dst unsafe.Pointer, to *side, src unsafe.Pointer, from *side, total int) {
 	if total > to.left || total > from.left {
 		panic("layout: too few elements")

@@ -29,7 +29,7 @@ const (
 func Serve(l net.Listener, cfg Config, admit func(*Conn), mismatch func(error)) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
-	room := lobby{vacancy: make(chan struct{}, 1)}
+	room := backlog{vacancy: make(chan struct{}, 1)}
 	defer room.dismiss()
 	for {
 		conn, err := l.Accept()
@@ -55,25 +55,25 @@ func Serve(l net.Listener, cfg Config, admit func(*Conn), mismatch func(error)) 
 	}
 }
 
-// lobby holds the connections that have not finished their handshake.
-type lobby struct {
-	mu      sync.Mutex
-	guests  []*guest
-	vacancy chan struct{}
+// backlog holds the connections that have not finished their handshake.
+type backlog struct {
+	mu         sync.Mutex
+	handshakes []*handshake
+	vacancy    chan struct{}
 }
 
-type guest struct {
+type handshake struct {
 	conn  net.Conn
 	safe  time.Time // it keeps its place until then
 	hello *greeting // nil until a hello with a good MAC has come
 }
 
-// enter finds conn a place, in a full lobby that of the guest whose grace ends first.
-func (l *lobby) enter(conn net.Conn) *guest {
+// enter finds conn a place, in a full backlog that of the handshake whose grace ends first.
+func (l *backlog) enter(conn net.Conn) *handshake {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.guests) >= maxPending {
-		first := slices.MinFunc(l.guests, func(a, b *guest) int { return a.safe.Compare(b.safe) })
+	for len(l.handshakes) >= maxPending {
+		first := slices.MinFunc(l.handshakes, func(a, b *handshake) int { return a.safe.Compare(b.safe) })
 		wait := time.Until(first.safe)
 		if wait <= 0 {
 			l.remove(first)
@@ -87,12 +87,12 @@ func (l *lobby) enter(conn net.Conn) *guest {
 		}
 		l.mu.Lock()
 	}
-	g := &guest{conn: conn, safe: time.Now().Add(helloGrace)}
-	l.guests = append(l.guests, g)
+	g := &handshake{conn: conn, safe: time.Now().Add(helloGrace)}
+	l.handshakes = append(l.handshakes, g)
 	return g
 }
 
-func (l *lobby) examine(g *guest, cfg *Config) (*Conn, error) {
+func (l *backlog) examine(g *handshake, cfg *Config) (*Conn, error) {
 	if err := g.conn.SetDeadline(time.Now().Add(helloTimeout)); err != nil {
 		return nil, err
 	}
@@ -113,12 +113,12 @@ func (l *lobby) examine(g *guest, cfg *Config) (*Conn, error) {
 	return proven, g.conn.SetDeadline(time.Time{})
 }
 
-// promote gives g the longer grace. It refuses a hello that another guest has shown, so that
-// copies of a recorded one cannot fill the lobby.
-func (l *lobby) promote(g *guest, hello *greeting) bool {
+// promote gives g the longer grace. It refuses a hello that another handshake has shown, so that
+// copies of a recorded one cannot fill the backlog.
+func (l *backlog) promote(g *handshake, hello *greeting) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if slices.ContainsFunc(l.guests, func(o *guest) bool { return o.hello != nil && *o.hello == *hello }) {
+	if slices.ContainsFunc(l.handshakes, func(o *handshake) bool { return o.hello != nil && *o.hello == *hello }) {
 		return false
 	}
 	g.hello, g.safe = hello, time.Now().Add(proofGrace)
@@ -126,7 +126,7 @@ func (l *lobby) promote(g *guest, hello *greeting) bool {
 }
 
 // leave frees g's place, and reports whether it still had one.
-func (l *lobby) leave(g *guest) bool {
+func (l *backlog) leave(g *handshake) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	select {
@@ -136,19 +136,19 @@ func (l *lobby) leave(g *guest) bool {
 	return l.remove(g)
 }
 
-func (l *lobby) remove(g *guest) bool {
-	i := slices.Index(l.guests, g)
+func (l *backlog) remove(g *handshake) bool {
+	i := slices.Index(l.handshakes, g)
 	if i >= 0 {
-		l.guests = slices.Delete(l.guests, i, i+1)
+		l.handshakes = slices.Delete(l.handshakes, i, i+1)
 	}
 	return i >= 0
 }
 
-func (l *lobby) dismiss() {
+func (l *backlog) dismiss() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, g := range l.guests {
+	for _, g := range l.handshakes {
 		g.conn.Close()
 	}
-	l.guests = nil
+	l.handshakes = nil
 }

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-var errEvicted = errors.New("it was cut off")
+var errEvicted = errors.New("it was evicted")
 
 // peer is what this rank knows of another.
 type peer struct {
@@ -18,7 +18,7 @@ type peer struct {
 	heard        atomic.Bool     // since the last tick
 	settled      context.Context // done once there is a link, or never will be
 	settle       context.CancelFunc
-	evictedEarly bool // cut before Start; guarded by endpoint.mu
+	evictedEarly bool // evicted before Start; guarded by endpoint.mu
 
 	mu          sync.Mutex
 	cause       error // why it is lost; the first cause stays

@@ -103,7 +103,7 @@ func watch(t *testing.T, open transport.Opener) {
 	w.connect(0, 2)
 }
 
-func cut(t *testing.T, open transport.Opener) {
+func evict(t *testing.T, open transport.Opener) {
 	w := Open(t, open, 3).Start()
 	w.connect(0, 1)
 	w[0].Evict(1, errUnwanted)
@@ -114,7 +114,7 @@ func cut(t *testing.T, open transport.Opener) {
 	expectRefusal(t, w[0], 1)
 	w[1].Send(0, numbered(1), nil, transport.Wait) // it may not know yet, but must not be heard
 	if cause := w[1].Loss(0); errors.Is(cause, transport.ErrLeft) {
-		t.Errorf("the rank that was cut off is told: %v", cause)
+		t.Errorf("the rank that was evicted is told: %v", cause)
 	}
 	expectRefusal(t, w[1], 0)
 	w.connect(0, 2)
@@ -141,7 +141,7 @@ func evictionFreesSender(t *testing.T, open transport.Opener) {
 	stalled, _, _ := stall(t, w[1])
 	w.Start()
 	sent := fill(t, w[0], 1, stalled)
-	wait := background(t, "a Send to a rank that was cut off", func() {
+	wait := background(t, "a Send to a rank that was evicted", func() {
 		for payload := make([]byte, transport.MinPayload); w[0].Send(1, numbered(sent), payload, transport.Wait); {
 			sent++
 		}

@@ -168,7 +168,7 @@ func withoutWait(t *testing.T, open transport.Opener) {
 // pollFor polls until a message has been delivered.
 func pollFor(t *testing.T, r *Rank) Message {
 	t.Helper()
-	for start := time.Now(); time.Since(start) < patience; runtime.Gosched() {
+	for start := time.Now(); time.Since(start) < eventTimeout; runtime.Gosched() {
 		r.Poll()
 		if m, ok := r.Take(); ok {
 			return m

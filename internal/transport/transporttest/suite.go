@@ -33,7 +33,7 @@ func Run(t *testing.T, open transport.Opener) {
 		{"CloseWhileSending", closeWhileSending},
 		{"CloseUnstarted", closeUnstarted},
 		{"Watch", watch},
-		{"Evict", cut},
+		{"Evict", evict},
 		{"EvictUnconnected", evictUnconnected},
 		{"EvictionFreesSender", evictionFreesSender},
 		{"Silence", silence},

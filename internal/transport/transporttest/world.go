@@ -17,8 +17,8 @@ import (
 	"github.com/onesided/onesided/internal/transport"
 )
 
-// patience is how long an event is waited for before its test fails.
-const patience = 2 * time.Minute
+// eventTimeout is how long an event is waited for before its test fails.
+const eventTimeout = 2 * time.Minute
 
 // Message is a copy of what was delivered.
 type Message struct {
@@ -184,7 +184,7 @@ func Await[T any](t testing.TB, c <-chan T, what string) (v T) {
 	t.Helper()
 	select {
 	case v = <-c:
-	case <-time.After(patience):
+	case <-time.After(eventTimeout):
 		t.Fatalf("waited in vain for %s", what)
 	}
 	return v
