@@ -57,23 +57,23 @@ func Serve(l net.Listener, cfg Config, admit func(*Conn), mismatch func(error)) 
 
 // backlog holds the connections that have not finished their handshake.
 type backlog struct {
-	mu         sync.Mutex
-	handshakes []*handshake
-	vacancy    chan struct{}
+	mu      sync.Mutex
+	pending []*candidate
+	vacancy chan struct{}
 }
 
-type handshake struct {
+type candidate struct {
 	conn  net.Conn
 	safe  time.Time // it keeps its place until then
 	hello *greeting // nil until a hello with a good MAC has come
 }
 
-// enter finds conn a place, in a full backlog that of the handshake whose grace ends first.
-func (l *backlog) enter(conn net.Conn) *handshake {
+// enter finds conn a place, in a full backlog that of the candidate whose grace ends first.
+func (l *backlog) enter(conn net.Conn) *candidate {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.handshakes) >= maxPending {
-		first := slices.MinFunc(l.handshakes, func(a, b *handshake) int { return a.safe.Compare(b.safe) })
+	for len(l.pending) >= maxPending {
+		first := slices.MinFunc(l.pending, func(a, b *candidate) int { return a.safe.Compare(b.safe) })
 		wait := time.Until(first.safe)
 		if wait <= 0 {
 			l.remove(first)
@@ -87,12 +87,12 @@ func (l *backlog) enter(conn net.Conn) *handshake {
 		}
 		l.mu.Lock()
 	}
-	g := &handshake{conn: conn, safe: time.Now().Add(helloGrace)}
-	l.handshakes = append(l.handshakes, g)
+	g := &candidate{conn: conn, safe: time.Now().Add(helloGrace)}
+	l.pending = append(l.pending, g)
 	return g
 }
 
-func (l *backlog) examine(g *handshake, cfg *Config) (*Conn, error) {
+func (l *backlog) examine(g *candidate, cfg *Config) (*Conn, error) {
 	if err := g.conn.SetDeadline(time.Now().Add(helloTimeout)); err != nil {
 		return nil, err
 	}
@@ -113,12 +113,12 @@ func (l *backlog) examine(g *handshake, cfg *Config) (*Conn, error) {
 	return proven, g.conn.SetDeadline(time.Time{})
 }
 
-// promote gives g the longer grace. It refuses a hello that another handshake has shown, so that
+// promote gives g the longer grace. It refuses a hello that another candidate has shown, so that
 // copies of a recorded one cannot fill the backlog.
-func (l *backlog) promote(g *handshake, hello *greeting) bool {
+func (l *backlog) promote(g *candidate, hello *greeting) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if slices.ContainsFunc(l.handshakes, func(o *handshake) bool { return o.hello != nil && *o.hello == *hello }) {
+	if slices.ContainsFunc(l.pending, func(o *candidate) bool { return o.hello != nil && *o.hello == *hello }) {
 		return false
 	}
 	g.hello, g.safe = hello, time.Now().Add(proofGrace)
@@ -126,7 +126,7 @@ func (l *backlog) promote(g *handshake, hello *greeting) bool {
 }
 
 // leave frees g's place, and reports whether it still had one.
-func (l *backlog) leave(g *handshake) bool {
+func (l *backlog) leave(g *candidate) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	select {
@@ -136,10 +136,10 @@ func (l *backlog) leave(g *handshake) bool {
 	return l.remove(g)
 }
 
-func (l *backlog) remove(g *handshake) bool {
-	i := slices.Index(l.handshakes, g)
+func (l *backlog) remove(g *candidate) bool {
+	i := slices.Index(l.pending, g)
 	if i >= 0 {
-		l.handshakes = slices.Delete(l.handshakes, i, i+1)
+		l.pending = slices.Delete(l.pending, i, i+1)
 	}
 	return i >= 0
 }
@@ -147,8 +147,8 @@ func (l *backlog) remove(g *handshake) bool {
 func (l *backlog) dismiss() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, g := range l.handshakes {
+	for _, g := range l.pending {
 		g.conn.Close()
 	}
-	l.handshakes = nil
+	l.pending = nil
 }
