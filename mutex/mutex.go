@@ -227,18 +227,25 @@ func (m *Mutex) Unlock() error {
 }
 
 func (m *Mutex) unlock() error {
-	entered := false
-	err := m.call("mutex.Unlock", func() error {
-		entered = true
+	return m.call("mutex.Unlock", func() error {
 		if released, err := m.release(); released {
 			return err
 		}
 		return ErrNotHeld
 	})
-	if !entered && m != nil && m.endQueuedHold() {
-		m.leave()
+}
+
+// quit gives up the mutex when its group is closed and drained. A Lock or Unlock on the fast path may
+// have the cell for a moment, and only a hold that the program has is left in need of repair.
+func (m *Mutex) quit() {
+	me := int(m.rank)
+	for backoff := (sys.Backoff{}); m.cell.Mapped() && m.cell.HeldBy(me); backoff.Pause() {
+		if h := m.hold(); m.holding.Load() != notHeld || h != 0 && m.cell.Lasts(me, h) {
+			m.cell.Quit(int(m.reading.Swap(0)), true)
+			return
+		}
 	}
-	return err
+	m.cell.Quit(int(m.reading.Swap(0)), false)
 }
 
 // hold returns the last hold that was taken without the local queue, which may have ended. It

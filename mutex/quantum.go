@@ -98,11 +98,11 @@ func (m *Mutex) beginSlice() bool {
 	return true
 }
 
-// expire runs on the timer. A cell in mapped memory needs it even after Free, since an Unlock that
+// expire runs on the timer. A cell in mapped memory needs it even during Free, since an Unlock that
 // raced with that may have reserved it.
 func (m *Mutex) expire() {
 	expire := func() error { m.cell.Expire(int(m.rank)); return nil }
-	if m.cell.Mapped() {
+	if m.cell.Mapped() && !m.home.set.core.Released() {
 		_ = expire()
 	} else {
 		_ = m.home.use(expire) // if that fails, Free ends the reservation

@@ -82,9 +82,8 @@ func (m *Mutex) repair(dead int, repair func(dead int) error) (err error) {
 	repaired := false
 	defer func() {
 		defer m.leave()
-		m.holding.Store(notHeld)
 		err = cmp.Or(err, m.home.use(func() error {
-			if repaired {
+			if m.holding.Store(notHeld); repaired {
 				return m.cell.Unlock(lock.Write)
 			}
 			m.cell.AbandonRepair(dead)

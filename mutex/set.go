@@ -101,7 +101,7 @@ func (o *owner) Leave() {
 		mutexes := o.homes[rank].mutexes.Load()
 		for i := 0; mutexes != nil && i < len(*mutexes); i++ {
 			if m := (*mutexes)[i].Load(); m != nil {
-				m.cell.Quit(int(m.reading.Swap(0)))
+				m.quit()
 			}
 		}
 	}

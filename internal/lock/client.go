@@ -194,8 +194,9 @@ func (c *Client) AbandonRepair(dead int) {
 }
 
 // Quit gives up a mutex whose window is closed and drained: so many read locks, a reservation, and
-// a writer's hold, which then counts as a dead rank's. It does not wait for the home.
-func (c *Client) Quit(readers int) {
+// a writer's hold, which then counts as a dead rank's. It does not wait for the home. holds says
+// whether there is such a hold of a Mapped cell.
+func (c *Client) Quit(readers int, holds bool) {
 	me := c.me()
 	switch {
 	case c.table.g.Revoked() || c.table.g.Gone(int(c.id.Home)) != nil:
@@ -216,8 +217,10 @@ func (c *Client) Quit(readers int) {
 		for range readers {
 			c.Leave(me)
 		}
-		if c.HeldBy(me) || c.flags(me) != 0 {
+		if holds {
 			c.Withdraw(me)
+		} else if c.Reserved(me) {
+			c.Expire(me)
 		}
 	}
 }

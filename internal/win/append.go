@@ -24,11 +24,11 @@ func (v *View) append(src []byte, target, disp int) bool {
 		return false
 	}
 	offset := uint64(disp) * uint64(v.unit.Size)
-	if !fits(uint64(disp), v.unit.Size, e.data.Size) || uint64(len(src)) > e.data.Size-offset || v.w.g.Reachable(target) != nil {
+	if !fits(uint64(disp), v.unit.Size, e.data.Size) || uint64(len(src)) > e.data.Size-offset {
 		return false
 	}
 	l.mu.Lock()
-	room := l.buffer != nil && l.armed && len(l.batch)+recordSize+shortPut <= bufferSize
+	room := l.buffer != nil && l.armed && len(l.batch)+recordSize+shortPut <= bufferSize && v.w.g.Reachable(target) == nil
 	if room {
 		l.addPut(v.typ, src, offset)
 	}

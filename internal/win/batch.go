@@ -46,6 +46,9 @@ func (l *link) start(v *View, o *operation) error {
 		o.request = request.New(&l.w.n.Progress)
 	}
 	number, err := l.issue(v, o, large)
+	if err != nil && o.action.fetches() {
+		l.w.returnBuffers() // an earlier piece may be arriving
+	}
 	if o.awaited == nil {
 		return err
 	}
@@ -73,6 +76,9 @@ func (l *link) isLarge(v *View, o *operation) bool {
 func (l *link) issue(v *View, o *operation, large bool) (number uint64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if err := l.w.g.Err(); err != nil { // Leave may have unlocked
+		return 0, err
+	}
 	first, isRun := o.at.Run()
 	switch size := o.at.Count() * v.unit.Size; {
 	case size == 0:

@@ -61,6 +61,12 @@ type epochs struct {
 
 // wrongEpoch returns rma.ErrEpoch, and says which epochs are open. The caller holds mu.
 func (w *Window) wrongEpoch(need string) error {
+	if w.freeing {
+		return fmt.Errorf("%w: it was freed", rma.ErrClosed)
+	}
+	if err := w.g.Err(); err != nil { // Leave ends epochs
+		return err
+	}
 	var open []string
 	switch w.mode.Load() {
 	case modeLocks:

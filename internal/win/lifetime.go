@@ -3,8 +3,11 @@ package win
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/onesided/onesided/internal/memory"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -37,8 +40,11 @@ func (v *View) free() error {
 	return w.g.Free()
 }
 
-// returnBuffers waits until no transport uses a buffer of the program, after the group has stopped.
+// returnBuffers waits until no transport uses a buffer of the program, if the group has stopped.
 func (w *Window) returnBuffers() {
+	if w.g.Err() == nil {
+		return
+	}
 	for _, l := range w.allLinks() {
 		l.dropReads(w.g.Err())
 		l.awaitPlaced()
@@ -108,13 +114,33 @@ func (r *resource) Leave() {
 		w.owner.Leave()
 		return
 	}
+	mappedLock := false
 	for i := range w.endpoints {
-		w.endpoints[i].drainFastPaths()
+		e := &w.endpoints[i]
+		e.drainFastPaths()
+		mappedLock = mappedLock || e.access()&epochPassive != 0 && e.mapping.Load() != nil
 	}
-	_ = w.unlockEach(completion{remote: true, leaving: true}) // the program has no way to hear of a failure now
-	for _, l := range w.allLinks() {
-		l.close()
+	if mappedLock && !w.g.Revoked() { // a store on the fast path must not land in the next holder's epoch
+		sys.AwaitPreempted(func(stack string) bool {
+			return strings.Contains(stack, "window.(*Window[...]).Put") || strings.Contains(stack, "win.(*View).putDirect")
+		})
 	}
+	// Each target is on its own: one whose lock is yet to be granted must not delay the other unlocks.
+	// The program has no way to hear of a failure now.
+	how := completion{remote: true, leaving: true}
+	var links sync.WaitGroup
+	for i := range w.endpoints {
+		e := &w.endpoints[i]
+		if l := e.opened.Load(); l == nil {
+			_ = e.endLock(how)
+		} else {
+			links.Go(func() {
+				_, _ = e.endLock(how), l.flush(how)
+				l.close()
+			})
+		}
+	}
+	links.Wait()
 	w.returnBuffers()
 	for i := range w.endpoints {
 		if m := w.endpoints[i].mapping.Load(); m != nil {
@@ -162,3 +188,6 @@ func (e *endpoint) discard() {
 		w.n.Shared.Discard(w.g.World(e.rank), d.Location, d.Size)
 	}
 }
+
+// Released reports whether the window has let go of its memory.
+func (w *Window) Released() bool { return w.self().mapping.Load() == nil || w.g.IsShut() }

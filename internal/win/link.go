@@ -64,9 +64,11 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 		need = max(need, h.Y-mostAsked)
 		l.w.comm.CountStall()
 	}
-	err := l.await(need, l.leaving)
+	if err := l.await(need, l.leaving); err != nil {
+		return err
+	}
 	if broken := l.broken.Load(); broken != nil {
-		err = *broken
+		return *broken
 	}
 	if l.unasked = !asks; asks {
 		l.asked.Store(h.Y)
@@ -74,9 +76,7 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 	if h.Flags&flagLock != 0 {
 		l.grant, l.locked = h.Y, true
 	}
-	if err == nil {
-		err = l.w.g.Send(l.rank, h, payload, mode)
-	}
+	err := l.w.g.Send(l.rank, h, payload, mode)
 	if err != nil {
 		l.fail(err)
 	}
@@ -94,6 +94,10 @@ func (l *link) pushAs(flags uint8, mode transport.Mode) error {
 		flags |= flagAsk
 	}
 	err := l.send(transport.Header{Kind: kindBatch, Flags: flags}, l.batch, mode)
+	if err != nil && l.broken.Load() == nil { // Free or Close has ended the wait, and Leave sends the batch
+		l.lazyLock.Store(uint32(flags & flagLock))
+		return err
+	}
 	if l.buffer != nil {
 		l.buffer.release()
 	}
@@ -113,7 +117,9 @@ func (l *link) await(number uint64, leaving bool) error {
 	defer wait.End()
 	for l.answered.Load() < number {
 		if err := w.g.Usable(); err != nil && !leaving {
-			l.fail(err)
+			l.dropReads(err)
+			l.awaitPlaced()
+			return err
 		}
 		if err := l.broken.Load(); err != nil {
 			return *err
@@ -174,7 +180,7 @@ func (l *link) requestCompletion(how completion) (number uint64, err error) {
 	} else if pending && how.fence {
 		err = l.pushAs(0, transport.More)
 	}
-	if how.flags&flagUnlock != 0 {
+	if how.flags&flagUnlock != 0 && err == nil {
 		l.locked = false
 	}
 	if l.leaving = false; how.remote {
@@ -217,11 +223,10 @@ func (l *link) forget() {
 
 // close breaks the link for good, and has the target drop a lock that it may still have for this rank.
 func (l *link) close() {
-	wasBroken := l.broken.Load() != nil
 	l.fail(l.w.g.Usable())
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if (wasBroken || l.locked || l.answered.Load() < l.asked.Load()) && l.mapping.Load() == nil && !l.w.g.Revoked() {
+	if l.grant != 0 && !l.w.g.Revoked() {
 		l.w.g.Post(l.rank, transport.Header{Kind: kindLeave}, nil, 0)
 	}
 }

@@ -253,22 +253,22 @@ func (w *Window) unlockAll() error {
 	if err := w.leave(modeAll, "a LockAll"); err != nil {
 		return err
 	}
-	err := w.unlockEach(remotely)
+	var err error
+	for i := range w.endpoints {
+		err = cmp.Or(err, group.Blame(i, w.endpoints[i].endLock(remotely)))
+	}
+	err = cmp.Or(err, w.flushLinks(remotely))
 	w.endAccess()
 	return err
 }
 
-// unlockEach ends every lock epoch, for Leave, or for the call that has made the window busy.
-func (w *Window) unlockEach(how completion) (first error) {
-	for i := range w.endpoints {
-		e := &w.endpoints[i]
-		e.endFastLock()
-		if epoch := e.epoch.Load(); epoch&epochPassive != 0 && e.epoch.CompareAndSwap(epoch, 0) {
-			if l := e.opened.Load(); l == nil || l.broken.Load() == nil { // flushLinks tells of the others
-				_, err := e.unlock(epoch, how)
-				first = cmp.Or(first, group.Blame(i, err))
-			}
+// endLock ends the lock epoch on a target, if there is one, and does not wait for the reply.
+func (e *endpoint) endLock(how completion) (err error) {
+	e.endFastLock()
+	if epoch := e.epoch.Load(); epoch&epochPassive != 0 && e.epoch.CompareAndSwap(epoch, 0) {
+		if l := e.opened.Load(); l == nil || l.broken.Load() == nil { // a flush tells of the others
+			_, err = e.unlock(epoch, how)
 		}
 	}
-	return cmp.Or(first, w.flushLinks(how))
+	return err
 }

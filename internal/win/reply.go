@@ -50,16 +50,18 @@ func (l *link) expect(o *operation, r read) error {
 	r.number, r.name, r.request, r.awaited = l.lastRead, o.name, o.request, o.awaited
 	l.reading.Lock()
 	defer l.reading.Unlock()
-	if err := l.w.g.Err(); err != nil || l.breaking != nil {
-		l.breaking = cmp.Or(l.breaking, err) // the batch now has a record without its read
-		l.settleDrops()
+	if l.breaking != nil {
 		return l.breaking
+	}
+	err := l.w.g.Err()
+	if err != nil { // dropReads may have come already, and the batch has the read's record
+		r.dst, r.request, r.awaited = nil, nil, nil
 	}
 	if len(l.reads) == cap(l.reads) && l.next > len(l.reads)/2 {
 		l.reads, l.next = slices.Delete(l.reads, 0, l.next), 0
 	}
 	l.reads = append(l.reads, r)
-	return nil
+	return err
 }
 
 // oldest returns the oldest read, if it belongs to a message. The caller holds reading.

@@ -57,7 +57,7 @@ func (v *View) Kernel(op rma.Op) datatype.Kernel {
 
 // Local is window.Window.Local.
 func (v *View) Local() []byte {
-	if w := v.Window(); w != nil && !v.field && !w.g.IsShut() {
+	if w := v.Window(); w != nil && !v.field && !w.Released() {
 		if m := w.self().mapping.Load(); m != nil {
 			return m.Mem
 		}

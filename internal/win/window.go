@@ -146,7 +146,7 @@ func (w *Window) completing(op string, target int, step func() error) error {
 	if err == nil {
 		err = step()
 	}
-	if err != nil && w != nil && w.g.Err() != nil {
+	if err != nil && w != nil {
 		w.returnBuffers()
 	}
 	return call.End(0, err)

@@ -24,6 +24,9 @@ func TestMain(m *testing.M) {
 		"waiters":       rank(wakeManyWaiters),
 		"mappings":      rank(mapManyWindowsAndBlocks),
 		"dead":          rank(outliveALargeRank),
+		"closing-puts":  closeWhilePutting,
+		"closing-order": rank(closeWithAnUngrantedLock),
+		"no-orphan":     rank(freeWhileLocking),
 		"closing-locks": rank(closeWithLocks),
 	})
 }

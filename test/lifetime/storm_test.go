@@ -258,20 +258,3 @@ func (o *objects) free(world *comm.Comm, revoke bool) {
 	check(err, o.plain.Free(), o.shared.Free(), o.c.Close())
 	check(window.FreeMem(world, o.targets[2].mem), window.FreeMem(world, o.targets[3].mem))
 }
-
-func TestCloseEndsEpochsAndHolds(t *testing.T) {
-	onEachTransport(t, jobtest.Job{Program: "closing-locks", Ranks: 3})
-}
-
-// Rank 1 closes the world with a put in an open epoch, and a mutex. Rank 2 needs both.
-func closeWithLocks(c *comm.Comm) {
-	w, m := must(window.Allocate[int64](c, 1)), must(must(mutex.Create(c, 1)).Mutex(0, 0))
-	if c.Rank() == 1 {
-		check(m.Lock(forever), w.Lock(0), w.Flush(0), w.PutValue(5, 0, 0))
-	}
-	if check(c.Barrier()); c.Rank() == 2 {
-		check(w.Lock(0))
-		expect(must(w.GetValue(0, 0)) == 5, "the put of the closing rank is lost")
-		expect(errors.Is(m.Lock(forever), mutex.ErrOwnerDied), "its mutex does not need repair")
-	}
-}

@@ -1,0 +1,58 @@
+package sys
+
+import (
+	"runtime"
+	"strings"
+	"time"
+)
+
+// Goroutine is one goroutine of a stack dump.
+type Goroutine struct {
+	ID    string
+	State string // such as "runnable", "select" or "sync.WaitGroup.Wait"
+	Stack string // the lines that follow those
+}
+
+// Goroutines returns all goroutines but the caller's. It stops the world for a time that grows with
+// their number.
+func Goroutines() (all []Goroutine) {
+	dump := make([]byte, 1<<10*(runtime.NumGoroutine()+16))
+	n := runtime.Stack(dump, true)
+	for ; n == len(dump); n = runtime.Stack(dump, true) {
+		dump = make([]byte, 2*len(dump))
+	}
+	for _, text := range strings.Split(string(dump[:n]), "\n\n")[1:] {
+		head, stack, _ := strings.Cut(text, "\n")
+		id, state, _ := strings.Cut(head, " [")
+		all = append(all, Goroutine{id, state[:max(strings.IndexAny(state, ",]"), 0)], stack})
+	}
+	return all
+}
+
+// AwaitPreempted returns once every goroutine that is now preempted inside a certain function has
+// run again. is gets its stack.
+func AwaitPreempted(is func(stack string) bool) {
+	var waiting map[Goroutine]bool
+	for pause := 50 * time.Microsecond; ; pause = min(2*pause, time.Second) {
+		still := map[Goroutine]bool{}
+		for _, g := range Goroutines() {
+			if (g.State == "runnable" || g.State == "preempted") && (waiting == nil && is(g.Stack) || waiting[g]) {
+				still[g] = true
+			}
+		}
+		if waiting = still; len(waiting) == 0 {
+			return
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Panicking reports whether the caller runs in a deferred call of a panic.
+func Panicking() bool {
+	var callers [64]uintptr
+	for frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])]); ; {
+		if frame, more := frames.Next(); frame.Function == "runtime.gopanic" || !more {
+			return frame.Function == "runtime.gopanic"
+		}
+	}
+}
