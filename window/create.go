@@ -52,7 +52,8 @@ func typed[T any](v win.View, err error) (*Window[T], error) {
 }
 
 // Free is collective, and waits for all live ranks. Then the window lets go of its memory. Touching a
-// slice from Local or Shared afterwards is a bug, but never faults and never reaches a later window.
+// slice from Local or Shared afterwards is a bug, but never faults. It reaches no later window
+// until freed windows have used up a quarter of the address space.
 //
 // From the start of Free, this rank's calls on the window and its views are rma.ErrClosed. One that is
 // under way in another goroutine gives its right result or that error.

@@ -16,6 +16,8 @@
 // byte orders: that is rma.ErrUnsupported. A window has at most 65,536 notification slots, and its
 // memory is aligned to at most 4,096 bytes.
 //
+// If Create is given a slice of another window, that window must outlive the new one.
+//
 // A rank maps shared memory in pieces: one for each 16 MiB of a rank's small windows and blocks, and
 // one for each that is larger than 2 MiB. With 12,288 pieces it reaches further memory of its peers by
 // messages, and with 16,384 its own allocations are rma.ErrNoMemory.

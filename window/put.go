@@ -12,7 +12,7 @@ import (
 func (w *Window[T]) Put(src []T, target, disp int) error {
 	if w != nil && len(src) == 1 {
 		if m := w.v.Direct(target); m != nil {
-			if e := datatype.At[T](m.Private, disp); e != nil {
+			if e := datatype.At[T](m.Stores, disp); e != nil {
 				*e = src[0]
 				return nil
 			}
@@ -25,7 +25,7 @@ func (w *Window[T]) Put(src []T, target, disp int) error {
 func (w *Window[T]) PutValue(v T, target, disp int) error {
 	if w != nil {
 		if m := w.v.Direct(target); m != nil {
-			if e := datatype.At[T](m.Private, disp); e != nil {
+			if e := datatype.At[T](m.Stores, disp); e != nil {
 				*e = v
 				return nil
 			}

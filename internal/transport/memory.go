@@ -40,9 +40,6 @@ type Mapper interface {
 	Map(peer int, at Location, n int) ([]byte, error)
 	// Unmap undoes Map. With soon, the caller expects to map the same memory again.
 	Unmap(mem []byte, soon bool)
-	// Alias returns a second mapping of mem, which no store reaches once end has returned. It returns
-	// nil if there can be none.
-	Alias(mem []byte) (alias []byte, end func())
 	// Discard gives n bytes of a lost peer's memory back to the system, once no survivor uses them.
 	Discard(peer int, at Location, n uint64)
 	// Stripes returns the StripeBytes that are shared by all who map mem, and mem's position in the

@@ -47,15 +47,14 @@ type endpoint struct {
 //
 // Calls on one element use it without entering the group, and are safe against Free in three ways. A
 // load looks at Valid afterwards. An atomic takes a stripe and calls Confirm, and Free waits for the
-// stripes. A store goes only through Private.
+// stripes. A store goes only through Stores.
 type Mapping struct {
 	Mem []byte // nil in a dynamic window
-	// Private is Mem at addresses that nothing will use after Free, or nil. Memory of the program's
-	// outlives the window, so this is then an alias, which Leave ends.
-	Private  []byte
-	endAlias func()
-	Stripes  memory.Stripes
-	invalid  atomic.Bool // set when ready is cleared
+	// Stores is Mem, if a late store can do no harm or Leave waits for it. It is nil for a slice of this
+	// process, so that freeing such a window never has to stop the world.
+	Stores  []byte
+	Stripes memory.Stripes
+	invalid atomic.Bool // set when ready is cleared
 	header
 	cache regionCache
 }
@@ -121,10 +120,8 @@ func (e *endpoint) connect() {
 
 func (e *endpoint) newMapping(head, mem []byte) *Mapping {
 	m := &Mapping{Mem: mem, Stripes: e.w.n.Heap.Stripes(mem), header: e.w.headerAt(head, e.rank)}
-	if e.w.flavor != FlavorCreate {
-		m.Private = mem
-	} else if e.rank != e.w.me {
-		m.Private, m.endAlias = e.w.n.Shared.Alias(mem)
+	if e.w.flavor != FlavorCreate || e.rank != e.w.me && !e.w.n.Progress.InProcess {
+		m.Stores = mem
 	}
 	return m
 }
@@ -147,17 +144,18 @@ func (e *endpoint) slow() {
 	}
 }
 
-// drainFastPaths comes after slow. It ends the stores to the program's memory, and waits for the
-// calls that hold a stripe or are changing the epoch.
-func (e *endpoint) drainFastPaths() {
+// drainFastPaths comes after slow. It waits for the calls that hold a stripe or are changing the
+// epoch. It reports whether a late store could do harm: in the program's memory, which outlives the
+// window, or in the epoch of a lock's next holder.
+func (e *endpoint) drainFastPaths() (lateStores bool) {
 	if m := e.mapping.Load(); m != nil {
-		if m.Stripes.Drain(len(m.Mem)); m.endAlias != nil {
-			m.endAlias()
-		}
+		m.Stripes.Drain(len(m.Mem))
+		lateStores = m.Stores != nil && (e.w.flavor == FlavorCreate || e.access()&epochPassive != 0 && !e.w.g.Revoked())
 	}
 	for backoff := (sys.Backoff{}); e.epoch.Load() == epochBusy; {
 		backoff.Pause()
 	}
+	return lateStores
 }
 
 func (e *endpoint) unmap() {
@@ -166,7 +164,7 @@ func (e *endpoint) unmap() {
 	}
 	for _, mem := range [][]byte{e.headView, e.dataView} {
 		if mem != nil {
-			e.w.n.Shared.Unmap(mem, false)
+			e.w.n.Shared.Unmap(mem, e.w.flavor == FlavorCreate) // the program's memory may be in another window soon
 		}
 	}
 }

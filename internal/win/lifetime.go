@@ -114,13 +114,11 @@ func (r *resource) Leave() {
 		w.owner.Leave()
 		return
 	}
-	mappedLock := false
+	lateStores := false
 	for i := range w.endpoints {
-		e := &w.endpoints[i]
-		e.drainFastPaths()
-		mappedLock = mappedLock || e.access()&epochPassive != 0 && e.mapping.Load() != nil
+		lateStores = w.endpoints[i].drainFastPaths() || lateStores
 	}
-	if mappedLock && !w.g.Revoked() { // a store on the fast path must not land in the next holder's epoch
+	if lateStores {
 		sys.AwaitPreempted(func(stack string) bool {
 			return strings.Contains(stack, "window.(*Window[...]).Put") || strings.Contains(stack, "win.(*View).putDirect")
 		})

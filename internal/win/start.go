@@ -3,7 +3,6 @@ package win
 import (
 	"fmt"
 
-	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/sys"
@@ -35,8 +34,8 @@ func (v *View) putDirect(src []byte, n, target, disp int) bool {
 	switch {
 	case m == nil:
 		return v.append(src, target, disp)
-	case m.Private != nil && len(src) <= longestUnguarded && (m.endAlias == nil || !datatype.Overlap(src, mem)):
-		bulk.Copy(m.Private[disp*v.unit.Size:], src)
+	case m.Stores != nil && len(src) <= longestUnguarded:
+		bulk.Copy(mem, src)
 	case v.w.g.Enter() != nil:
 		return false
 	default:

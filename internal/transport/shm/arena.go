@@ -35,17 +35,15 @@ type arena struct {
 	fd  int
 	own *file
 
-	mu      sync.Mutex
-	closed  bool
-	files   map[int]*file      // by rank
-	chunks  sorted.Map[*chunk] // by address
-	mapped  int                // the number of those
-	aliases map[*byte][]byte   // by first byte
-	idle    []*chunk           // peers' chunks without users, oldest first
+	mu     sync.Mutex
+	closed bool
+	files  map[int]*file      // by rank
+	chunks sorted.Map[*chunk] // by address
+	mapped int                // the number of those
+	idle   []*chunk           // peers' chunks without users, oldest first
 
 	end     uint64         // the key of the next chunk
-	current *chunk         // where small blocks are cut from; the arena is one of its users
-	cursor  uint64         // the key of its first unused byte
+	current [3]cursor      // by size class, so that a small block which lives long pins no chunk of larger ones
 	pages   map[uint64]int // by page of the file, how many small blocks touch it
 }
 
@@ -54,7 +52,7 @@ func openArena(rank int) (*arena, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: memfd_create: %w", rma.ErrUnsupported, err)
 	}
-	a := &arena{fd: fd, files: map[int]*file{}, aliases: map[*byte][]byte{}, pages: map[uint64]int{}, end: uint64(controlSize)}
+	a := &arena{fd: fd, files: map[int]*file{}, pages: map[uint64]int{}, end: uint64(controlSize)}
 	if err = a.reserve(0, controlSize); err == nil {
 		a.own, err = a.adopt(rank, fd)
 	}
@@ -78,66 +76,77 @@ func checkAvailable(n int) error {
 
 func roundUp(n, unit uint64) uint64 { return (n + unit - 1) &^ (unit - 1) }
 
+// A cursor is where the next small block is cut from.
+type cursor struct {
+	chunk *chunk // the arena is one of its users
+	key   uint64 // of its first unused byte
+}
+
 // Allocate implements transport.Mapper.
 func (a *arena) Allocate(n int) ([]byte, error) {
 	if err := checkAvailable(n); err != nil {
 		return nil, err
 	}
-	mem, key, fresh, err := a.carve(uint64(n))
-	if err != nil || !fresh {
-		return mem, err
+	a.mu.Lock()
+	if n <= largestSmall {
+		defer a.mu.Unlock()
+		return a.allocateSmall(uint64(n))
 	}
-	if err = a.reserve(key, int(roundUp(key+uint64(n), pageSize)-key)); err == nil { // the next block may share the last page
-		return mem, nil
+	c, err := a.grow(roundUp(uint64(n), keyAlign))
+	if a.mu.Unlock(); err != nil {
+		return nil, err
 	}
-	a.Release(mem)
+	if err = a.reserve(c.key, n); err == nil {
+		return c.mem[:n:n], nil
+	}
+	a.Release(c.mem)
 	// Nobody knows the key, and later ones must not count it against RLIMIT_FSIZE.
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if n > largestSmall && a.end == key+roundUp(uint64(n), keyAlign) {
-		a.end = key
+	if a.end == c.key+uint64(len(c.mem)) {
+		a.end = c.key
 	}
 	return nil, err
 }
 
-// carve finds room for a block, and reports whether it touches pages that are not yet reserved.
-func (a *arena) carve(n uint64) (mem []byte, key uint64, fresh bool, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.closed {
-		return nil, 0, false, rma.ErrClosed
-	}
-	if n > largestSmall {
-		c, err := a.grow(roundUp(n, keyAlign))
-		if err != nil {
-			return nil, 0, false, err
-		}
-		return c.mem[:n:n], c.key, true, nil
-	}
-	if key = roundUp(a.cursor, 16); n >= line {
+// allocateSmall reserves whole pages under the lock, as the next block may share the last one.
+func (a *arena) allocateSmall(n uint64) ([]byte, error) {
+	at := &a.current[min(max(bits.Len64(n)-8, 0)/5, len(a.current)-1)]
+	key := roundUp(at.key, 16)
+	if n >= line {
 		key = roundUp(key, line)
 	}
-	if a.current == nil || key+n > a.current.key+chunkSize {
+	if a.closed || at.chunk == nil || key+n > at.chunk.key+chunkSize {
 		c, err := a.grow(chunkSize)
 		if err != nil {
-			return nil, 0, false, err
+			return nil, err
 		}
-		if a.current != nil {
-			a.releaseOwn(a.current)
+		if at.chunk != nil {
+			a.releaseOwn(at.chunk)
 		}
-		a.current, key = c, c.key
+		*at, key = cursor{c, c.key}, c.key
 	}
-	a.current.users++
-	a.cursor = key + n
-	for page := key / pageSize; page*pageSize < key+n; page++ {
+	first, end := key/pageSize, roundUp(key+n, pageSize)/pageSize
+	for a.pages[first] == 0 || end > first+1 {
+		if err := unix.Fallocate(a.fd, 0, int64(first*pageSize), int64((end-first)*pageSize)); err == nil {
+			break
+		} else if !errors.Is(err, unix.EINTR) {
+			return nil, fmt.Errorf("%w: reserving %d bytes: %w", rma.ErrNoMemory, n, err)
+		}
+	}
+	for page := first; page < end; page++ {
 		a.pages[page]++
-		fresh = fresh || a.pages[page] == 1
 	}
-	return a.current.mem[key-a.current.key:][:n:n], key, fresh, nil
+	at.chunk.users++
+	at.key = key + n
+	return at.chunk.mem[key-at.chunk.key:][:n:n], nil
 }
 
 // grow maps a new chunk at the end of this rank's file.
 func (a *arena) grow(size uint64) (*chunk, error) {
+	if a.closed {
+		return nil, rma.ErrClosed
+	}
 	c, err := a.mapChunk(a.own, a.end, int(size), mostChunks)
 	if err == nil {
 		a.end += size

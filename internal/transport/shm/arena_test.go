@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"unsafe"
 
@@ -209,4 +210,23 @@ func TestRetiredRangesGoOldestFirstAndOnlyWhenNeeded(t *testing.T) {
 			t.Errorf("%+v: got %p", c, got)
 		}
 	}
+}
+
+func TestBlocksThatShareAPageAreAllocatedAtOnce(t *testing.T) {
+	s := shmOf(transporttest.Open(t, open, 1).Start()[0])
+	var all sync.WaitGroup
+	for range 4 {
+		all.Go(func() {
+			for range 20_000 {
+				mem, err := s.Allocate(1000)
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				mem[999] = 1 // it must not fault
+				s.Release(mem)
+			}
+		})
+	}
+	all.Wait()
 }

@@ -89,7 +89,6 @@ func (r *localRank) view(_ int, at transport.Location, n int) ([]byte, error) {
 
 func (*localRank) Release([]byte)                          {}
 func (*localRank) Unmap([]byte, bool)                      {}
-func (*localRank) Alias([]byte) ([]byte, func())           { return nil, nil }
 func (*localRank) Discard(int, transport.Location, uint64) {}
 func (*localRank) Stripes([]byte) ([]byte, uint64)         { return nil, 0 }
 func (*localRank) forget(int)                              {}

@@ -2,7 +2,6 @@ package shm
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -17,8 +16,7 @@ import (
 const (
 	mostChunks     = 16 << 10
 	mostPeerChunks = 12 << 10
-	mostAliases    = 2 << 10
-	mostIdle       = 64 // and one for each peer
+	mostIdle       = 64 // and one for each size class of each peer
 )
 
 // A file is one rank's memfd. That of a lost rank is closed once none of its chunks is mapped.
@@ -139,32 +137,16 @@ func (a *arena) Unmap(mem []byte, soon bool) {
 	case c.file.lost || !soon && len(c.mem) != chunkSize:
 		a.unmapChunk(c)
 	default:
-		if a.idle = append(a.idle, c); len(a.idle) > mostIdle+len(a.files) {
+		a.idle = append(a.idle, c)
+		var size uint64
+		for _, c := range a.idle {
+			size += uint64(len(c.mem))
+		}
+		for most := addressSpace(c.mem) / 32; size > most || len(a.idle) > mostIdle+len(a.current)*len(a.files); {
+			size -= uint64(len(a.idle[0].mem))
 			a.unmapChunk(a.idle[0])
 			a.idle = slices.Delete(a.idle, 0, 1)
 		}
-	}
-}
-
-// Alias implements transport.Mapper.
-func (a *arena) Alias(mem []byte) (alias []byte, end func()) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	c, key := a.find(mem)
-	if c == nil || len(a.aliases) >= mostAliases || len(mem) > math.MaxInt/32 {
-		return nil, nil
-	}
-	skip := key % pageSize
-	pages, err := mapFile(c.file.fd, key-skip, int(roundUp(skip+uint64(len(mem)), pageSize)))
-	if err != nil {
-		return nil, nil
-	}
-	a.aliases[&pages[0]] = pages
-	return pages[skip:][:len(mem):len(mem)], func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		retire(a.aliases[&pages[0]])
-		delete(a.aliases, &pages[0])
 	}
 }
 
@@ -215,10 +197,7 @@ func (a *arena) unmapAll() {
 	for _, f := range a.files {
 		retire(f.control)
 	}
-	for _, pages := range a.aliases {
-		retire(pages)
-	}
-	a.closed, a.chunks, a.aliases, a.idle = true, sorted.Map[*chunk]{}, nil, nil
+	a.closed, a.chunks, a.idle = true, sorted.Map[*chunk]{}, nil
 }
 
 // free comes after unmapAll.

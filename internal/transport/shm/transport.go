@@ -22,7 +22,6 @@ type backend interface {
 	Release(mem []byte)
 	Export(mem []byte) (transport.Location, func())
 	Unmap(mem []byte, soon bool)
-	Alias(mem []byte) ([]byte, func())
 	Discard(peer int, at transport.Location, n uint64)
 	Stripes(mem []byte) ([]byte, uint64)
 	Address() []byte
