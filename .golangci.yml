@@ -33,7 +33,7 @@ linters:
             github.com/onesided/onesided/internal/observe]
         layer-rank:
           files: ["${base-path}/internal/progress/**", "${base-path}/internal/route/**", "${base-path}/internal/membership/**",
-            "${base-path}/internal/node/**", "!$test"]
+            "${base-path}/internal/deadlock/**", "${base-path}/internal/node/**", "!$test"]
           allow: [$gostd, golang.org/x/sys, github.com/onesided/onesided/arch, github.com/onesided/onesided/rma,
             github.com/onesided/onesided/internal/sys, github.com/onesided/onesided/internal/datatype,
             github.com/onesided/onesided/internal/sorted, github.com/onesided/onesided/internal/errcodec,
@@ -41,7 +41,8 @@ linters:
             github.com/onesided/onesided/internal/transport, github.com/onesided/onesided/internal/memory,
             github.com/onesided/onesided/internal/bootstrap, github.com/onesided/onesided/internal/observe,
             github.com/onesided/onesided/internal/progress, github.com/onesided/onesided/internal/route,
-            github.com/onesided/onesided/internal/membership, github.com/onesided/onesided/internal/node]
+            github.com/onesided/onesided/internal/membership, github.com/onesided/onesided/internal/node,
+            github.com/onesided/onesided/internal/deadlock]
         layer-groups:
           files: ["${base-path}/internal/group/**", "${base-path}/internal/message/**", "${base-path}/internal/collective/**",
             "${base-path}/internal/communicator/**", "${base-path}/internal/lock/**", "!$test"]

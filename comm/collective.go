@@ -5,10 +5,24 @@ import (
 	"github.com/onesided/onesided/internal/message"
 )
 
+// contribution describes the data of a collective.
+func contribution[T any](c *Comm, s []T) (message.Data, error) {
+	d, err := message.DataOf(c.group(), s)
+	return d, c.refuse(err)
+}
+
+// refuse returns err, and counts the collective whose arguments it is about.
+func (c *Comm) refuse(err error) error {
+	if err == nil {
+		return nil
+	}
+	return c.core().Refuse(err)
+}
+
 // Bcast copies the root's data into that of every rank. All give the same length.
 func Bcast[T any](c *Comm, data []T, root int) error {
 	call := c.group().Begin("comm.Bcast", root)
-	d, err := message.DataOf(c.group(), data)
+	d, err := contribution(c, data)
 	if err == nil {
 		err = c.core().Team().Bcast(d, root)
 	}
@@ -19,7 +33,7 @@ func Bcast[T any](c *Comm, data []T, root int) error {
 // order. dst is not used off the root.
 func Gather[T any](c *Comm, dst, src []T, root int) error {
 	call := c.group().Begin("comm.Gather", root)
-	d, err := message.DataOf(c.group(), src)
+	d, err := contribution(c, src)
 	if err == nil {
 		err = c.core().Team().Gather(datatype.Bytes(dst), d, root)
 	}
@@ -30,7 +44,7 @@ func Gather[T any](c *Comm, dst, src []T, root int) error {
 // Size times the length of dst, and is not used off the root.
 func Scatter[T any](c *Comm, dst, src []T, root int) error {
 	call := c.group().Begin("comm.Scatter", root)
-	d, err := message.DataOf(c.group(), dst)
+	d, err := contribution(c, dst)
 	if err == nil {
 		err = c.core().Team().Scatter(d, datatype.Bytes(src), root)
 	}
@@ -40,7 +54,7 @@ func Scatter[T any](c *Comm, dst, src []T, root int) error {
 // Allgather is [Gather] into the dst of every rank. src may be a part of dst.
 func Allgather[T any](c *Comm, dst, src []T) error {
 	call := c.group().Begin("comm.Allgather", -1)
-	d, err := message.DataOf(c.group(), src)
+	d, err := contribution(c, src)
 	if err == nil {
 		err = c.core().Team().Allgather(datatype.Bytes(dst), d)
 	}
@@ -51,7 +65,7 @@ func Allgather[T any](c *Comm, dst, src []T) error {
 // part r of dst. dst may be src, and must not overlap it otherwise.
 func Alltoall[T any](c *Comm, dst, src []T) error {
 	call := c.group().Begin("comm.Alltoall", -1)
-	d, err := message.DataOf(c.group(), src)
+	d, err := contribution(c, src)
 	if err == nil {
 		err = c.core().Team().Alltoall(datatype.Bytes(dst), d)
 	}
@@ -61,7 +75,7 @@ func Alltoall[T any](c *Comm, dst, src []T) error {
 // Gatherv returns, at the root, a copy of each rank's src, of any length; elsewhere nil.
 func Gatherv[T any](c *Comm, src []T, root int) ([][]T, error) {
 	call := c.group().Begin("comm.Gatherv", root)
-	d, err := message.DataOf(c.group(), src)
+	d, err := contribution(c, src)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
@@ -73,7 +87,7 @@ func Gatherv[T any](c *Comm, src []T, root int) ([][]T, error) {
 // each rank, and is not used off the root.
 func Scatterv[T any](c *Comm, parts [][]T, root int) ([]T, error) {
 	call := c.group().Begin("comm.Scatterv", root)
-	d, err := message.DataOf[T](c.group(), nil)
+	d, err := contribution[T](c, nil)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
@@ -85,7 +99,7 @@ func Scatterv[T any](c *Comm, parts [][]T, root int) ([]T, error) {
 // Allgatherv returns a copy of each rank's src, of any length.
 func Allgatherv[T any](c *Comm, src []T) ([][]T, error) {
 	call := c.group().Begin("comm.Allgatherv", -1)
-	d, err := message.DataOf(c.group(), src)
+	d, err := contribution(c, src)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
@@ -96,7 +110,7 @@ func Allgatherv[T any](c *Comm, src []T) ([][]T, error) {
 // Alltoallv sends parts[r], of any length, to rank r, and returns what each rank sent here.
 func Alltoallv[T any](c *Comm, parts [][]T) ([][]T, error) {
 	call := c.group().Begin("comm.Alltoallv", -1)
-	d, err := message.DataOf[T](c.group(), nil)
+	d, err := contribution[T](c, nil)
 	if err != nil {
 		return nil, call.End(0, err)
 	}

@@ -9,22 +9,22 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-func operands[T any](c *Comm, src []T, op rma.Op) (message.Data, datatype.Kernel, error) {
-	d, err := message.DataOf(c.group(), src)
+func operands[T any](c *Comm, src []T, op rma.Op) (message.Data, collective.Operator, error) {
+	d, err := contribution(c, src)
 	if err != nil {
-		return d, nil, err
+		return d, collective.Operator{}, err
 	}
-	kernel, err := collective.KernelOf(d.Type, op)
-	return d, kernel, err
+	by, err := collective.OperatorOf(d.Type, op)
+	return d, by, c.refuse(err)
 }
 
 // Reduce combines the src of all ranks, element by element, into the start of the root's dst. dst
 // may be src, and is not used off the root. rma.Replace and rma.NoOp are rma.ErrArg.
 func Reduce[T any](c *Comm, dst, src []T, op rma.Op, root int) error {
 	call := c.group().Begin("comm.Reduce", root)
-	d, kernel, err := operands(c, src, op)
+	d, by, err := operands(c, src, op)
 	if err == nil {
-		err = c.core().Team().Reduce(datatype.Bytes(dst), d, kernel, root)
+		err = c.core().Team().Reduce(datatype.Bytes(dst), d, by, root)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -32,9 +32,9 @@ func Reduce[T any](c *Comm, dst, src []T, op rma.Op, root int) error {
 // Allreduce is [Reduce] into the dst of every rank. All get the same bits.
 func Allreduce[T any](c *Comm, dst, src []T, op rma.Op) error {
 	call := c.group().Begin("comm.Allreduce", -1)
-	d, kernel, err := operands(c, src, op)
+	d, by, err := operands(c, src, op)
 	if err == nil {
-		err = c.core().Team().Allreduce(datatype.Bytes(dst), d, kernel)
+		err = c.core().Team().Allreduce(datatype.Bytes(dst), d, by)
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -43,17 +43,17 @@ func Allreduce[T any](c *Comm, dst, src []T, op rma.Op) error {
 // commute: a comes from lower ranks than b. combine must not call a collective of c.
 func AllreduceFunc[T any](c *Comm, dst, src []T, combine func(a, b T) T) error {
 	call := c.group().Begin("comm.AllreduceFunc", -1)
-	d, err := message.DataOf(c.group(), src)
+	d, err := contribution(c, src)
 	if err == nil && combine == nil {
-		err = fmt.Errorf("%w: nil combine", rma.ErrArg)
+		err = c.refuse(fmt.Errorf("%w: nil combine", rma.ErrArg))
 	}
 	if err == nil {
-		err = c.core().Team().Allreduce(datatype.Bytes(dst), d, func(low, high []byte) {
+		err = c.core().Team().Allreduce(datatype.Bytes(dst), d, collective.Operator{Combine: func(low, high []byte) {
 			a := datatype.Slice[T](low)
 			for i, b := range datatype.Slice[T](high) {
 				a[i] = combine(a[i], b)
 			}
-		})
+		}})
 	}
 	return call.End(len(d.Bytes), err)
 }
@@ -70,9 +70,9 @@ func Exscan[T any](c *Comm, dst, src []T, op rma.Op) error {
 
 func scan[T any](c *Comm, name string, dst, src []T, op rma.Op, exclusive bool) error {
 	call := c.group().Begin(name, -1)
-	d, kernel, err := operands(c, src, op)
+	d, by, err := operands(c, src, op)
 	if err == nil {
-		err = c.core().Team().Scan(datatype.Bytes(dst), d, kernel, exclusive)
+		err = c.core().Team().Scan(datatype.Bytes(dst), d, by, exclusive)
 	}
 	return call.End(len(d.Bytes), err)
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/communicator"
@@ -27,6 +28,13 @@ func Main(body func(world *Comm) error, opts ...Option) {
 	}
 	if err := run(world, body); err != nil {
 		fmt.Fprintf(os.Stderr, "rank %d: %v\n", world.Rank(), err)
+		if n := world.group().Node; n.Deserted.Load() || n.Watchdog.Found.Load() {
+			// The first error may be another rank's, which waits in a deferred Free and has yet to print it.
+			limit := time.AfterFunc(time.Second, func() { world.Abort(1) })
+			if _ = world.Close(); limit.Stop() {
+				os.Exit(1)
+			}
+		}
 		world.Abort(1)
 	}
 }
@@ -36,10 +44,14 @@ func run(world *Comm, body func(*Comm) error) error {
 	if body == nil {
 		return group.Named("comm.Main", -1, errNilBody)
 	}
-	if err := body(world); err != nil || world.group().Usable() != nil {
+	if err := body(world); err != nil {
 		return err
 	}
-	return world.Close()
+	if world.group().Usable() == nil {
+		return world.Close()
+	}
+	_, _ = world.group().Close(), world.core().Finish() // these wait for another goroutine's, which has the errors
+	return nil
 }
 
 // Init joins the job that this process was launched in, and returns its world. With no launcher,

@@ -133,7 +133,7 @@ func (s source) BusyPolled() bool { return s.inbox.busyPolled() }
 func (source) Idle()              {}
 
 // report tells the layer above of a severed link, after the messages that were rescued from it.
-func (e *endpoint) report(l *link) {
+func (e *endpoint) report(l *link, cause error) {
 	select {
 	case <-e.started:
 	case <-e.stop:
@@ -144,6 +144,6 @@ func (e *endpoint) report(l *link) {
 	e.deliver()
 	l.mail.deaf = true
 	if !e.closing.Load() {
-		e.cfg.Receiver.Lost(l.rank, l.cause)
+		e.cfg.Receiver.Lost(l.rank, cause)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
 	"github.com/onesided/onesided/internal/transport"
@@ -27,6 +28,7 @@ type link struct {
 	dialed   atomic.Bool
 	offered  chan offer
 	ready    chan struct{}
+	sideLost chan error
 	isUp     atomic.Bool // the fields below it no longer change
 	up, down chan struct{}
 
@@ -44,6 +46,7 @@ type link struct {
 func (l *link) init(e *endpoint, rank int) {
 	l.e, l.rank = e, rank
 	l.offered, l.ready = make(chan offer, 1), make(chan struct{}, 1)
+	l.sideLost = make(chan error, 1)
 	l.up, l.down = make(chan struct{}), make(chan struct{})
 }
 
@@ -210,7 +213,7 @@ func (l *link) open() {
 // failed gives the peer up after a completion with an error.
 func (l *link) failed(status verbs.Status) {
 	if !isClosed(l.down) {
-		l.sever(fmt.Errorf("%s: work for world rank %d failed: %v (status %d)", l.e.path.Device, l.rank, status, uint32(status)))
+		l.severAfter(sideGrace, fmt.Errorf("%s: work for world rank %d failed: %v (status %d)", l.e.path.Device, l.rank, status, uint32(status)))
 	}
 }
 
@@ -220,7 +223,14 @@ func (l *link) abandon(err error) {
 }
 
 // sever gives the peer up. On return, even of a second call, its queue pairs are destroyed.
-func (l *link) sever(cause error) {
+func (l *link) sever(cause error) { l.severAfter(0, cause) }
+
+// sideGrace is how long the side channel gets to say why work failed. Only it can tell a peer that
+// has ended, or has evicted this rank, from one that is out of reach.
+const sideGrace = 2 * time.Second
+
+// severAfter is sever, but reports the side channel's cause instead if that comes within grace.
+func (l *link) severAfter(grace time.Duration, cause error) {
 	e := l.e
 	l.mu.Lock()
 	if l.cause != nil {
@@ -236,8 +246,17 @@ func (l *link) sever(cause error) {
 	close(l.down)
 	l.mu.Unlock()
 	if l.rank != e.cfg.Rank && !e.closing.Load() {
-		e.side.Evict(l.rank, cause)
-		e.spawn(func() { e.report(l) })
+		e.spawn(func() {
+			if grace > 0 {
+				select {
+				case cause = <-l.sideLost:
+				case <-time.After(grace):
+				case <-e.stop:
+				}
+			}
+			e.side.Evict(l.rank, cause)
+			e.report(l, cause)
+		})
 	}
 }
 
@@ -268,4 +287,7 @@ func (r *sideReceiver) Deliver(from int, h transport.Header, payload []byte) {
 	}
 }
 
-func (r *sideReceiver) Lost(peer int, cause error) { r.links[peer].sever(cause) }
+func (r *sideReceiver) Lost(peer int, cause error) {
+	r.links[peer].sideLost <- cause
+	r.links[peer].sever(cause)
+}

@@ -39,6 +39,11 @@ func (g *Group) Count(home int) int { return (*set)(g).count(home) }
 // rma.ErrClosed from the start of the call, and one that it still holds counts as a dead holder's.
 func (g *Group) Free() error { return (*set)(g).free() }
 
+// Close says that this rank is done with the group, and waits for nobody. Its mutexes are served until
+// every rank has closed or freed the group, and one that it still holds counts as a dead holder's. After
+// Free or Close it does nothing, so defer it.
+func (g *Group) Close() error { return (*set)(g).close() }
+
 // RWGroup is a set of reader-writer mutexes, each hosted by one rank.
 type RWGroup set
 
@@ -62,3 +67,6 @@ func (g *RWGroup) Count(home int) int { return (*set)(g).count(home) }
 
 // Free is [Group.Free]. This rank's read locks end.
 func (g *RWGroup) Free() error { return (*set)(g).free() }
+
+// Close is [Group.Close]. This rank's read locks end.
+func (g *RWGroup) Close() error { return (*set)(g).close() }

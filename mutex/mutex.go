@@ -142,17 +142,18 @@ func (m *Mutex) enterUnlessDirty(ctx context.Context) error {
 		return err
 	}
 	if m.holding.Load() == repairing {
-		return errorOf(lock.Outcome{Result: lock.OwnerDied, Holder: -1})
+		return m.errorOf(lock.Outcome{Result: lock.OwnerDied, Holder: -1})
 	}
 	return m.enter(ctx)
 }
 
 // errorOf returns the error of an outcome, or nil.
-func errorOf(o lock.Outcome) error {
+func (m *Mutex) errorOf(o lock.Outcome) error {
 	switch {
 	case o.Result != lock.OwnerDied:
 		return nil
 	case o.Left:
+		m.home.set.g.Node.Deserted.Store(true)
 		return &rma.Error{Op: "mutex", Rank: o.Holder, Err: ownerLeft{}}
 	}
 	return &rma.Error{Op: "mutex", Rank: o.Holder, Err: ErrOwnerDied}
@@ -171,7 +172,7 @@ func (m *Mutex) take(o lock.Outcome, err error) error {
 	switch {
 	case err != nil:
 	case o.Result != lock.Granted:
-		err = errorOf(o)
+		err = m.errorOf(o)
 	case o.Token != 0:
 		m.keepToken(o.Token)
 		m.holding.Store(tokenDrawn)
@@ -206,7 +207,7 @@ func (m *Mutex) whyBusy() error {
 	if err != nil {
 		return err
 	}
-	return errorOf(o)
+	return m.errorOf(o)
 }
 
 // Unlock releases the mutex, to the next waiting rank if there is one. Any goroutine of the holding
@@ -293,8 +294,16 @@ func (m *Mutex) releaseCell() error {
 
 // Token returns a fencing token: while this rank holds the mutex, a number that is larger than any
 // that an earlier holder got. It stays the same until Unlock.
+//
+// A holder that is cut off gets an error before any other rank can have the mutex. For that, Token asks
+// a home on another host, and so may wait, if that has not answered within the last 100 ms.
 func (m *Mutex) Token() (token uint64, err error) {
 	err = m.call("mutex.Token", func() error {
+		if m.holding.Load() != notHeld {
+			if err := m.cell.CheckLease(); err != nil {
+				return err
+			}
+		}
 		d := m.details()
 		d.mu.Lock()
 		defer d.mu.Unlock()

@@ -90,6 +90,7 @@ func (m *Mutex) beginSlice() bool {
 	t.end = lock.Later(began, m.home.set.quantum)
 	t.allow(0)
 	m.cell.Reserve(int(m.rank))
+	m.home.set.g.Node.Progress.Timed(t.end)
 	if t.expiry == nil {
 		t.expiry = time.AfterFunc(t.end-now, m.expire)
 	} else {

@@ -1,6 +1,7 @@
 package mutex
 
 import (
+	"cmp"
 	"context"
 	"sync"
 )
@@ -59,17 +60,23 @@ func (m *Mutex) enter(ctx context.Context) (err error) {
 	defer spareWaiters.Put(v)
 	d.queue.push(v)
 	d.mu.Unlock()
-	select {
-	case <-v.admitted:
+	admitted := false
+	err = m.home.set.g.Block(ctx, "a mutex, behind another goroutine", &m.cell, func(interrupt <-chan struct{}) {
+		select {
+		case <-v.admitted:
+			admitted = true
+		case <-ctx.Done():
+		case <-m.home.ended:
+		case <-interrupt:
+		}
+	})
+	if admitted {
 		if err = m.home.err(); err != nil {
 			m.leave()
 		}
 		return err
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-m.home.ended:
-		err = m.home.err()
 	}
+	err = cmp.Or(ctx.Err(), m.home.err(), err)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	select {

@@ -67,7 +67,7 @@ func (m *RWMutex) read(o lock.Outcome, err error) (bool, error) {
 	case err != nil:
 		return false, err
 	case o.Result != lock.Granted:
-		return false, errorOf(o)
+		return false, (*Mutex)(m).errorOf(o)
 	}
 	m.reading.Add(1)
 	return true, nil

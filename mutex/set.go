@@ -158,6 +158,13 @@ func (s *set) free() error {
 	return s.window.Free()
 }
 
+func (s *set) close() error {
+	if s.group() == nil {
+		return group.Named("mutex.Close", -1, errNil)
+	}
+	return s.window.Close()
+}
+
 // mutex returns the handle on a mutex. For another rank's, it may wait for a connection.
 func (h *home) mutex(index int) *Mutex {
 	mutexes := h.mutexes.Load()

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 )
 
@@ -20,6 +21,11 @@ var (
 	ErrClosed      = errors.New("closed")
 	ErrRankFailed  = errors.New("rank failed")
 	ErrRevoked     = errors.New("communicator revoked")
+
+	// ErrDeadlock says that ranks wait for each other, and that none has a goroutine which could end that.
+	ErrDeadlock = errors.New("deadlock")
+	// ErrNoQuorum says that too few ranks are left to be sure that no others go on. It also matches ErrRankFailed.
+	ErrNoQuorum = fmt.Errorf("%w: no quorum", ErrRankFailed)
 )
 
 // Error is the type of the errors that comm, window and mutex return.

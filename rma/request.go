@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -16,7 +17,7 @@ type Request request.State
 func (r *Request) state() *request.State { return (*request.State)(r) }
 
 // Wait returns the operation's result once it is complete. If ctx ends first, the error wraps the
-// context's, and the request stays pending.
+// context's, and the request stays pending, as it does after ErrDeadlock.
 func (r *Request) Wait(ctx context.Context) (err error) {
 	s := r.state()
 	if s.Finished() {
@@ -27,15 +28,22 @@ func (r *Request) Wait(ctx context.Context) (err error) {
 	}
 	defer s.BeginWait().End("rma.Wait", &err)
 	if s.Driver().Spin(ctx, s.Finished); !s.Finished() {
-		select {
-		case <-s.Done():
-		case <-ctx.Done():
-			if !s.Finished() {
-				return &Error{Op: "rma.Wait", Rank: -1, Err: ctx.Err()}
-			}
+		if err := sleep(ctx, s); !s.Finished() {
+			return &Error{Op: "rma.Wait", Rank: -1, Err: cmp.Or(err, ctx.Err())}
 		}
 	}
 	return s.Err()
+}
+
+func sleep(ctx context.Context, s *request.State) error {
+	done := s.Done()
+	return s.Driver().Await(ctx, func(interrupt <-chan struct{}) {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		case <-interrupt:
+		}
+	})
 }
 
 func errNilContext(op string) error {
@@ -47,6 +55,7 @@ func (r *Request) Test() (bool, error) {
 	s := r.state()
 	if !s.Finished() {
 		if s.Driver().Poll(); !s.Finished() {
+			s.Need()
 			return false, nil
 		}
 	}
@@ -97,8 +106,14 @@ func WaitAny(ctx context.Context, reqs ...*Request) (_ int, err error) {
 		if n := len(cases) - 1; n > most {
 			return -1, &Error{Op: op, Rank: -1, Err: fmt.Errorf("%w: %d requests; at most %d", ErrArg, n, most)}
 		}
-		if reflect.Select(cases); !found() {
-			return -1, &Error{Op: op, Rank: -1, Err: ctx.Err()}
+		err := first.Driver().Await(ctx, func(interrupt <-chan struct{}) {
+			if len(cases) <= most { // else Select has no room for it
+				cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(interrupt)})
+			}
+			reflect.Select(cases)
+		})
+		if !found() {
+			return -1, &Error{Op: op, Rank: -1, Err: cmp.Or(err, ctx.Err())}
 		}
 	}
 	return index, reqs[index].state().Err()

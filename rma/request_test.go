@@ -29,6 +29,11 @@ func (d *driver) Poll() bool {
 func (d *driver) Spin(context.Context, func() bool) { d.Poll() }
 func (d *driver) Expect(delta int)                  { d.sleepers.Add(int32(delta)) }
 
+func (d *driver) Await(_ context.Context, wait func(<-chan struct{})) error {
+	wait(nil)
+	return nil
+}
+
 func (d *driver) pending() (r *rma.Request, complete func(error)) {
 	s := request.New(d)
 	return (*rma.Request)(s), s.Complete

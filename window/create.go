@@ -60,4 +60,13 @@ func typed[T any](v win.View, err error) (*Window[T], error) {
 //
 // No epoch may be open, unless a rank has failed or the communicator is revoked: then Free ends it.
 // A view from [As] or [Field] is not freed; that is rma.ErrArg.
+//
+// A Free that runs during a panic does not wait. To end a window on every path, defer [Window.Close].
 func (w *Window[T]) Free() error { return w.view().Free() }
+
+// Close says that this rank is done with the window, and waits for nobody. It ends this rank's epochs,
+// whose operations complete in the background; a pending get is dropped. The memory is served until every
+// rank has closed or freed the window. After Free or Close it does nothing, so defer it.
+//
+// Another rank's call that needs one of this rank, such as Fence, returns rma.ErrClosed.
+func (w *Window[T]) Close() error { return w.view().Close() }

@@ -61,7 +61,7 @@ func startAtRoot(p place, s settings.Settings) (Job, error) {
 	if !isSet("RMA_SECRET") {
 		return nil, settings.Bad("RMA_SECRET", "", "the same random text on all ranks, such as the output of openssl rand -hex 32")
 	}
-	h, err := tcpHub(address, settings.Text("RMA_SECRET"), s.TLS)
+	h, err := tcpHub(address, settings.Text("RMA_SECRET"), s.TLS.Or(true))
 	if err != nil {
 		return nil, err
 	}

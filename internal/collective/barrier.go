@@ -2,8 +2,10 @@ package collective
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -14,6 +16,11 @@ func (c *Team) Barrier() (err error) {
 		c.converge()
 	} else {
 		c.disseminate()
+	}
+	// A rank that only sent in a collective cannot tell that its peers were in another. Its messages can.
+	const recent = 1 << 12
+	if from, got, ok := c.m.Oldest(); ok && uint16(c.number)-got.Number < recent {
+		c.giveUp(c.outOfStep(from))
 	}
 	c.end(&err)
 	return err
@@ -57,7 +64,7 @@ func wrap(rank, size int) int {
 }
 
 func (c *Team) sendToken(step, to int) {
-	h := transport.Header{Kind: kindToken, B: uint32(step)}
+	h := transport.Header{Kind: kindToken, B: uint32(step), Y: c.number}
 	if world := c.g.Address(to, &h); c.broken || c.g.Node.Inject(world, h.Pack(), nil) {
 		return
 	}
@@ -66,17 +73,30 @@ func (c *Team) sendToken(step, to int) {
 	}
 }
 
-func (c *Team) hasToken(step int) bool { return c.tokens[step].Load() != c.taken[step] }
+// tokens are those of one step. They all come from one rank, which is at most one barrier ahead.
+type tokens struct {
+	arrived atomic.Uint32
+	numbers [2]atomic.Uint32 // of their collectives
+	taken   uint32           // guarded by the team's lock
+}
 
-// awaitToken takes the next token of a step. They are all alike, so one that is received inline may
-// pass one that is being counted.
+func (t *tokens) add(number uint64) {
+	n := t.arrived.Load()
+	sys.StoreRelease(&t.numbers[n%2], uint32(number))
+	t.arrived.Store(n + 1)
+}
+
+func (t *tokens) any() bool { return t.arrived.Load() != t.taken }
+
+// awaitToken takes the next token of a step.
 func (c *Team) awaitToken(step, from int) {
+	t := &c.tokens[step]
 	if c.broken {
 		return
 	}
-	if !c.hasToken(step) {
+	if !t.any() {
 		if h, _ := c.g.Node.Peek(c.g.World(from)); h != nil {
-			taken := h.Object == c.g.ID && h.Kind == kindToken && h.B == uint32(step)
+			taken := h.Object == c.g.ID && h.Kind == kindToken && h.B == uint32(step) && h.Y == c.number
 			if c.g.Node.Shared.Consume(taken); taken {
 				return
 			}
@@ -84,15 +104,16 @@ func (c *Team) awaitToken(step, from int) {
 	}
 	var err error
 	w := c.g.Wait(eventToken, "Barrier", from, nil)
-	for err == nil && !c.hasToken(step) {
-		if _ = w.Pause(context.Background()); !c.hasToken(step) {
+	for err == nil && !t.any() {
+		if err = w.Pause(context.Background()); err == nil && !t.any() {
 			err = c.m.StepErr(from)
 		}
 	}
-	w.End()
-	if c.hasToken(step) {
-		c.taken[step]++
-	} else {
-		c.giveUp(err)
+	if w.End(); t.any() {
+		if err = nil; t.numbers[t.taken%2].Load() != uint32(c.number) {
+			err = c.outOfStep(from)
+		}
+		t.taken++
 	}
+	c.giveUp(err)
 }

@@ -14,29 +14,39 @@ import (
 // buffer as bytes of the same type. An argument that is wrong on all ranks alike, such as a root or
 // an operator, is refused at once.
 
-// KernelOf returns the kernel of a reduction.
-func KernelOf(typ *datatype.Type, op rma.Op) (datatype.Kernel, error) {
+// An Operator combines the elements of a reduction. Op is 0 if it is the program's own.
+type Operator struct {
+	Combine datatype.Kernel
+	Op      rma.Op
+}
+
+// OperatorOf returns a predefined operator.
+func OperatorOf(typ *datatype.Type, op rma.Op) (Operator, error) {
 	if op == rma.Replace || op == rma.NoOp {
-		return nil, fmt.Errorf("%w: %v is for windows, not for reductions", rma.ErrArg, op)
+		return Operator{}, fmt.Errorf("%w: %v is for windows, not for reductions", rma.ErrArg, op)
 	}
-	return typ.Kernel(op)
+	combine, err := typ.Kernel(op)
+	return Operator{combine, op}, err
 }
 
 // admit checks the arguments that all ranks share.
 func (c *Team) admit(typ *datatype.Type, root int) error {
 	if c.g.Mixed && typ.CheckPortable() != nil {
-		return group.Blame(-1, typ.CheckPortable())
+		return c.Refuse(group.Blame(-1, typ.CheckPortable()))
 	}
-	return c.g.CheckRank(root)
+	if err := c.g.CheckRank(root); err != nil {
+		return c.Refuse(err)
+	}
+	return nil
 }
 
 // Reduce combines every rank's src into the root's dst, up a binomial tree.
-func (c *Team) Reduce(dst []byte, src Data, combine datatype.Kernel, root int) (err error) {
+func (c *Team) Reduce(dst []byte, src Data, by Operator, root int) (err error) {
 	if err := c.admit(src.Type, root); err != nil {
 		return err
 	}
-	c.begin(tagReduce, src.Type)
-	t := c.tree(root)
+	c.begin(withRoot(withOp(tagReduce, by.Op), root), src.Type)
+	t, combine := c.tree(root), by.Combine
 	defer c.end(&err)
 	sum := src.Bytes
 	if c.g.Me == root {
@@ -75,11 +85,11 @@ const longReduction = 64 << 10
 // The first ranks pair up, so that a power of two is left. Those exchange with partners at doubling
 // distances. With long data each keeps only half at every step, and a second part retraces the steps
 // to collect the pieces.
-func (c *Team) Allreduce(dst []byte, src Data, combine datatype.Kernel) (err error) {
+func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 	if err := c.admit(src.Type, 0); err != nil {
 		return err
 	}
-	n, tag := len(src.Bytes), tagAllreduce
+	n, tag, combine := len(src.Bytes), withOp(tagAllreduce, by.Op), by.Combine
 	if n >= longReduction {
 		tag |= tagLong
 	}
@@ -158,15 +168,15 @@ func (c *Team) reduceByHalves(q cube, d int, sum, spare []byte, combine datatype
 }
 
 // Scan combines the src of the ranks up to this one into dst; if exclusive, of those before it.
-func (c *Team) Scan(dst []byte, src Data, combine datatype.Kernel, exclusive bool) (err error) {
+func (c *Team) Scan(dst []byte, src Data, by Operator, exclusive bool) (err error) {
 	if err := c.admit(src.Type, 0); err != nil {
 		return err
 	}
-	n, tag := len(src.Bytes), tagScan
+	n, tag, combine := len(src.Bytes), tagScan, by.Combine
 	if exclusive {
 		tag = tagExscan
 	}
-	c.begin(tag, src.Type)
+	c.begin(withOp(tag, by.Op), src.Type)
 	defer c.end(&err)
 	wanted := !exclusive || c.g.Me > 0
 	if wanted {

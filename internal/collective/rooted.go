@@ -34,7 +34,7 @@ func (c *Team) Bcast(d Data, root int) (err error) {
 	if err := c.admit(d.Type, root); err != nil {
 		return err
 	}
-	c.begin(tagBcast, d.Type)
+	c.begin(withRoot(tagBcast, root), d.Type)
 	t := c.tree(root)
 	defer c.end(&err)
 	c.receive(t.parent, d.Bytes)
@@ -65,7 +65,7 @@ func (c *Team) Gather(dst []byte, src Data, root int) (err error) {
 	if err := c.admit(src.Type, root); err != nil {
 		return err
 	}
-	c.begin(tagGather, src.Type)
+	c.begin(withRoot(tagGather, root), src.Type)
 	t := c.tree(root)
 	defer c.end(&err)
 	b := c.even(t.span, len(src.Bytes))
@@ -84,7 +84,7 @@ func (c *Team) Scatter(dst Data, src []byte, root int) (err error) {
 	if err := c.admit(dst.Type, root); err != nil {
 		return err
 	}
-	c.begin(tagScatter, dst.Type)
+	c.begin(withRoot(tagScatter, root), dst.Type)
 	t := c.tree(root)
 	defer c.end(&err)
 	b := c.even(t.span, len(dst.Bytes))
@@ -104,7 +104,7 @@ func (c *Team) Gatherv(src Data, root int) (parts [][]byte, err error) {
 	if err := c.admit(src.Type, root); err != nil {
 		return nil, err
 	}
-	c.begin(tagGatherv, sizeType)
+	c.begin(withRoot(tagGatherv, root), sizeType)
 	t := c.tree(root)
 	defer c.end(&err)
 	sizes := make([]uint64, t.span)
@@ -123,7 +123,7 @@ func (c *Team) Scatterv(typ *datatype.Type, parts [][]byte, root int) (mine []by
 	if err := c.admit(typ, root); err != nil {
 		return nil, err
 	}
-	c.begin(tagScatterv, sizeType)
+	c.begin(withRoot(tagScatterv, root), sizeType)
 	t := c.tree(root)
 	defer c.end(&err)
 	sizes := make([]uint64, t.span)

@@ -85,12 +85,12 @@ func (c *Team) confirm() {
 	c.giveUp(c.awaitTrouble())
 }
 
-// awaitTrouble returns the failure or revocation that another rank has met, once it is known here.
+// awaitTrouble returns the trouble that another rank has met, once it is known here.
 func (c *Team) awaitTrouble() error {
 	w := c.g.Wait(eventToken, "news of a failure", nobody, nil)
 	defer w.End()
 	for {
-		if err := cmp.Or(c.g.Err(), c.g.Failure()); err != nil {
+		if err := cmp.Or(c.g.Err(), c.g.Failure(), c.stepErr(nobody)); err != nil {
 			return err
 		}
 		_ = w.Pause(context.Background())

@@ -2,6 +2,7 @@
 package collective
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/message"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -17,7 +19,7 @@ import (
 // schedule of steps, and a rank keeps to it whatever goes wrong, so that nobody waits for it in vain:
 //
 //   - After an error of one rank's making, the steps send that error in place of data.
-//   - After a failure or a revocation, of which every rank hears, they do nothing.
+//   - After a failure, a revocation or an abort, of which every rank hears, they do nothing.
 //
 // Some collectives add a second part for long data. Their first part reaches every rank from every
 // other, so all learn it if they differ on whether there is one: they have diverged.
@@ -25,13 +27,14 @@ type Team struct {
 	g *group.Group
 	m *message.Matcher
 
-	begun       atomic.Uint64           // the number of this collective, from 1
-	abortedFrom atomic.Uint64           // see abort; 0 if none is aborted
-	tokens      [maxSteps]atomic.Uint32 // how many have come for each step of a barrier
+	begun  atomic.Uint64 // the number of this collective, from 1
+	shown  atomic.Uint32 // its tag, and above that the low bits of its number
+	tokens [maxSteps]tokens
+	trouble
 
-	mu        sync.Mutex       // held during a collective; it guards the rest
-	taken     [maxSteps]uint32 // how many of the tokens were awaited
-	abstained bool             // see confirm
+	mu        sync.Mutex // held during a collective; it guards the rest
+	abstained bool       // see confirm
+	number    uint64
 	tag       int
 	typ       *datatype.Type
 	err       error
@@ -46,48 +49,30 @@ type Data = message.Data
 
 const maxSteps = 18 // enough for bootstrap.MaxRanks
 
-// The tags of the collectives.
-const (
-	tagBarrier = iota
-	tagBcast
-	tagReduce
-	tagAllreduce
-	tagScan
-	tagExscan
-	tagGather
-	tagScatter
-	tagAllgather
-	tagAlltoall
-	tagGatherv
-	tagScatterv
-	tagAllgatherv
-	tagAlltoallv
-	tagShare
-	tagCount
-
-	tagLong = 1 << 8 // added if the second part is to follow
-)
-
-var tagNames = [tagCount]string{
-	"Barrier", "Bcast", "Reduce", "Allreduce", "Scan", "Exscan", "Gather", "Scatter", "Allgather", "Alltoall",
-	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "a constructor",
-}
-
-func tagName(tag int) string { return tagNames[uint(tag&^tagLong)%tagCount] }
-
 // nobody is the peer of a step that only sends, or only receives.
 const nobody = -1
 
 // begin waits for the previous collective to end. The caller must call end.
 func (c *Team) begin(tag int, typ *datatype.Type) {
 	c.mu.Lock()
-	c.begun.Add(1)
+	c.number++
+	sys.StoreRelease(&c.shown, uint32(c.number)<<tagBits|uint32(tag))
+	c.begun.Store(c.number)
 	c.tag, c.typ = tag, typ
 	if err := c.g.Err(); err != nil {
 		c.giveUp(err)
-	} else if c.g.Node.Members.Losses() != nil {
-		c.giveUp(c.g.Failure())
+	} else if c.g.Node.Members.Losses() != nil || c.aborted.Load() != nil {
+		c.giveUp(cmp.Or(c.g.Failure(), c.stepErr(nobody)))
 	}
+}
+
+// Refuse counts a collective whose arguments this rank refuses with err, so that the other ranks do not
+// take its next one for theirs. It returns err.
+func (c *Team) Refuse(err error) error {
+	var ignored error
+	c.begin(tagRefused, nil)
+	c.end(&ignored)
+	return err
 }
 
 // end ends the collective, and stores its error.
@@ -102,13 +87,19 @@ func (c *Team) end(err *error) {
 	c.mu.Unlock()
 }
 
-// giveUp leaves the schedule, if err is not nil.
+// giveUp leaves the schedule, if err is not nil, and frees the ranks that wait for this one.
 func (c *Team) giveUp(err error) {
 	if err == nil || c.broken {
 		return
 	}
-	if c.err, c.broken = err, true; c.g.Failure() != nil {
-		c.abort(c.begun.Load())
+	switch c.err, c.broken = err, true; {
+	case c.g.Failure() != nil:
+		c.abort(c.number, nil)
+	case c.g.Revoked():
+	case c.g.Usable() != nil:
+		c.abort(c.number, c.g.Departure())
+	default:
+		c.abort(c.number, err)
 	}
 }
 
@@ -161,10 +152,10 @@ func (c *Team) step(to int, out []byte, from int, in []byte) bool {
 	if c.err != nil {
 		in = nil
 	}
-	got, err := c.m.Step(&message.Outgoing{Data: Data{Bytes: out, Type: c.typ}, To: to, Tag: c.tag, Err: c.err, Diverged: c.diverged}, from, in, tagName(c.tag))
+	got, err := c.m.Step(&message.Outgoing{Data: Data{Bytes: out, Type: c.typ}, To: to, Tag: c.tag, Number: uint16(c.number), Err: c.err, Diverged: c.diverged}, from, in, tagName(c.tag))
 	if err != nil {
 		c.giveUp(err)
-	} else if got.Err != nil || got.Tag != c.tag {
+	} else if got.Err != nil || got.Tag != c.tag || got.Number != uint16(c.number) {
 		c.reject(from, got)
 	}
 	return c.err == nil
@@ -175,10 +166,16 @@ func (c *Team) receive(from int, in []byte) bool { return c.step(nobody, nil, fr
 
 // reject acts on a receive that went wrong.
 func (c *Team) reject(from int, got message.Incoming) {
-	c.diverged = c.diverged || got.Diverged || got.Tag != c.tag
-	if got.Tag&^tagLong != c.tag&^tagLong {
-		c.fail(group.Blame(from, fmt.Errorf("%w: it is in %s, and rank %d in %s", rma.ErrMismatch, tagName(got.Tag), c.g.Me, tagName(c.tag))))
-	} else if got.Tag != c.tag && !got.Sent {
+	c.diverged = c.diverged || got.Diverged || (got.Tag^c.tag)&^opMask != 0
+	switch {
+	case got.Number != uint16(c.number):
+		c.giveUp(c.outOfStep(from))
+	case !sameSchedule(got.Tag, c.tag):
+		c.fail(c.mismatch(from, got.Tag, c.tag)) // if the steps do not pair up either, a probe or a later message shows it
+	case got.Sent || got.Tag == c.tag:
+	case (got.Tag^c.tag)&opMask != 0:
+		c.fail(c.mismatch(from, got.Tag, c.tag))
+	default:
 		c.fail(group.Blame(from, fmt.Errorf("%w: its length differs from rank %d's", rma.ErrMismatch, c.g.Me)))
 	}
 	c.fail(got.Err)

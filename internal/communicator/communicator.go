@@ -24,6 +24,7 @@ type Comm struct {
 	team     collective.Team
 	rank     *rank
 	agreeing sync.Mutex // one Agree or Shrink at a time
+	unagreed error      // why this rank has left an agreement undecided, and so can enter no other
 }
 
 // A rank is what the communicators of one rank share.
@@ -53,6 +54,14 @@ func (c *Comm) Messages() *message.Matcher { return &c.messages }
 
 // Team returns the collectives of a communicator whose group is usable.
 func (c *Comm) Team() *collective.Team { return &c.team }
+
+// Refuse is collective.Team.Refuse for any communicator.
+func (c *Comm) Refuse(err error) error {
+	if c.Group().Err() != nil {
+		return err
+	}
+	return c.team.Refuse(err)
+}
 
 // Start starts a rank, and returns its world.
 func Start(cfg node.Config) (*Comm, error) {

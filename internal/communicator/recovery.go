@@ -11,28 +11,52 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// A value of membership.TopicUser begins with a set of bits: bit 0 says no, and bit r+1 that rank r has failed.
-// Each rank adds the failures that it knows as it passes the votes on, so the verdict lists every
-// rank whose vote is missing from it.
-
-func hasBit(set []byte, bit int) bool { return bit/8 < len(set) && set[bit/8]&(1<<(bit%8)) != 0 }
-
-func (c *Comm) setSize() int { return c.group.Size()/8 + 1 }
-
-func ballot(ok bool) []byte {
-	if ok {
-		return nil
+// agree runs one agreement. The caller holds agreeing.
+func (c *Comm) agree(value []byte, what string) (verdict membership.Ballot, err error) {
+	if c.unagreed == nil {
+		verdict, c.unagreed = c.group.Agree(membership.TopicUser, value, what)
 	}
-	return []byte{1}
+	return verdict, c.unagreed
+}
+
+// ratify returns nil if the ranks that a verdict lists as alive may go on, and no others can.
+func (c *Comm) ratify(verdict membership.Ballot, what string) error {
+	err := c.accept(verdict)
+	if err == nil && c.group.Node.Settings.Quorum.Or(true) && verdict.Contested(c.group.Size()) {
+		if verdict, err = c.agree(nil, what); err == nil {
+			err = c.accept(verdict)
+		}
+	}
+	return err
+}
+
+func (c *Comm) accept(verdict membership.Ballot) error {
+	size, present, counted := c.group.Size(), 0, 0
+	for rank := range size {
+		switch failed, ended := verdict.Failed(rank), verdict.Ended(rank); {
+		case ended && !failed:
+			c.group.Node.Deserted.Store(true)
+			return group.Blame(rank, fmt.Errorf("%w: it has called Close, or returned to Main, and takes no further part", rma.ErrClosed))
+		case !failed:
+			present++
+			fallthrough
+		case !ended:
+			counted++
+		}
+	}
+	if c.group.Node.Settings.Quorum.Or(true) && !verdict.Quorate(size) {
+		return fmt.Errorf("%w: %d ranks are in touch, of %d that may be alive; RMA_QUORUM=0 would let them go on", rma.ErrNoQuorum, present, counted)
+	}
+	return c.adopt(verdict)
 }
 
 // adopt returns once this rank, too, has lost the ranks that a verdict lists.
-func (c *Comm) adopt(verdict []byte) error {
-	if hasBit(verdict, c.group.Me+1) {
+func (c *Comm) adopt(verdict membership.Ballot) error {
+	if verdict.Failed(c.group.Me) {
 		return group.Blame(c.group.Me, fmt.Errorf("%w: the other ranks have given this one up", rma.ErrRankFailed))
 	}
-	for rank := range min(c.group.Size(), 8*len(verdict)) {
-		if hasBit(verdict, rank+1) && c.group.Gone(rank) == nil {
+	for rank := range c.group.Size() {
+		if verdict.Failed(rank) && c.group.Gone(rank) == nil {
 			c.group.Evict(rank, errors.New("another rank lost it"))
 			if err := c.group.AwaitLoss(rank); !errors.Is(err, rma.ErrRankFailed) {
 				return err
@@ -49,11 +73,11 @@ func (c *Comm) Agree(ok bool) (bool, error) {
 	}
 	c.agreeing.Lock()
 	defer c.agreeing.Unlock()
-	verdict, err := c.group.Agree(membership.TopicUser, ballot(ok), "an agreement")
+	verdict, err := c.agree(membership.NewBallot(0).Say(ok), "an agreement")
 	if err == nil {
-		err = c.adopt(verdict)
+		err = c.ratify(verdict, "an agreement")
 	}
-	return err == nil && !hasBit(verdict, 0), err
+	return err == nil && verdict.OK(), err
 }
 
 // Shrink returns a communicator of the survivors.
@@ -66,9 +90,14 @@ func (c *Comm) Shrink() (*Comm, error) {
 	child, status := c.rank.newComm(nil)
 	ids, verdict, err := c.agreeOnIDs(status == nil, child.group.ID)
 	if err == nil {
-		err = c.adopt(verdict)
+		err = c.ratify(verdict, "the survivors to shrink")
 	}
-	if err == nil && hasBit(verdict, 0) {
+	for rank := 0; err == nil && verdict.OK() && rank < len(ids); rank++ {
+		if ids[rank] == 0 && !verdict.Failed(rank) {
+			err = group.Blame(rank, fmt.Errorf("%w: it called Agree, not Shrink", rma.ErrMismatch))
+		}
+	}
+	if err == nil && !verdict.OK() {
 		err = fmt.Errorf("%w: a rank has too many communicators, windows and mutex groups", rma.ErrNoMemory)
 	}
 	if err != nil {
@@ -78,7 +107,7 @@ func (c *Comm) Shrink() (*Comm, error) {
 	var ranks []int
 	var survivors []uint32
 	for rank, id := range ids {
-		if !hasBit(verdict, rank+1) {
+		if !verdict.Failed(rank) {
 			ranks, survivors = append(ranks, rank), append(survivors, id)
 		}
 	}
@@ -89,33 +118,24 @@ func (c *Comm) Shrink() (*Comm, error) {
 // agreeOnIDs returns the members' ids for a new communicator, and the last verdict. That takes one
 // agreement for as many ranks as fit in a message. A rank that the last verdict does not list as
 // failed has voted in all of them.
-func (c *Comm) agreeOnIDs(ok bool, id uint32) (ids []uint32, verdict []byte, err error) {
+func (c *Comm) agreeOnIDs(ok bool, id uint32) (ids []uint32, verdict membership.Ballot, err error) {
 	const idSize = 4
-	ids, start := make([]uint32, c.group.Size()), c.setSize()
+	ids, start := make([]uint32, c.group.Size()), len(membership.NewBallot(c.group.Size()))
 	batch := (transport.MinPayload - start) / idSize
-	if batch == 0 {
+	if batch <= 0 {
 		return nil, nil, fmt.Errorf("%w: Shrink of %d ranks", rma.ErrUnsupported, c.group.Size())
 	}
 	for first := 0; first < len(ids) && err == nil; first += batch {
 		part := ids[first:min(first+batch, len(ids))]
 		value := make([]byte, start+idSize*len(part))
-		copy(value, ballot(ok))
+		membership.Ballot(value).Say(ok)
 		if i := c.group.Me - first; i >= 0 && i < len(part) {
 			binary.LittleEndian.PutUint32(value[start+idSize*i:], id)
 		}
-		verdict, err = c.group.Agree(membership.TopicUser, value, "the survivors to shrink")
+		verdict, err = c.agree(value, "the survivors to shrink")
 		for i := 0; i < len(part) && len(verdict) == len(value); i++ {
 			part[i] = binary.LittleEndian.Uint32(verdict[start+idSize*i:])
 		}
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	verdict = verdict[:min(start, len(verdict))]
-	for rank, id := range ids {
-		if id == 0 && !hasBit(verdict, rank+1) && !hasBit(verdict, 0) {
-			return nil, nil, group.Blame(rank, fmt.Errorf("%w: it called Agree, not Shrink", rma.ErrMismatch))
-		}
-	}
-	return ids, verdict, nil
+	return ids, verdict, err
 }

@@ -14,6 +14,7 @@ import (
 var causes = [...]error{
 	rma.ErrArg, rma.ErrRank, rma.ErrRange, rma.ErrEpoch, rma.ErrType, rma.ErrTruncated, rma.ErrMismatch,
 	rma.ErrNoMemory, rma.ErrUnsupported, rma.ErrTimeout, rma.ErrClosed, rma.ErrRankFailed, rma.ErrRevoked,
+	rma.ErrDeadlock, rma.ErrNoQuorum,
 }
 
 const maxErrorText = 3000

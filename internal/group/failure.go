@@ -21,6 +21,9 @@ func (g *Group) Reachable(rank int) error {
 // Evict gives up a member that broke a protocol.
 func (g *Group) Evict(rank int, cause error) { g.Node.Members.Evict(g.World(rank), cause) }
 
+// Heed is membership.View.Heed for a member.
+func (g *Group) Heed(from int, act func()) { g.Node.Members.Heed(g.World(from), act) }
+
 // AwaitLoss returns the error for a member that a transport has given up.
 func (g *Group) AwaitLoss(rank int) error { return g.Node.Members.AwaitLoss(g.World(rank)) }
 
@@ -67,12 +70,12 @@ func (g *Group) AckFailed() []int {
 }
 
 // Flood passes news to this rank's neighbours in the group, who pass it on.
-func (g *Group) Flood(h transport.Header) {
+func (g *Group) Flood(h transport.Header, payload []byte) {
 	if g.Node.Members.Leaving() {
 		return
 	}
 	for to := range membership.Neighbours(g.Me, g.Size(), (*voting)(g).IsGone) {
-		g.Post(to, h, nil, 0)
+		g.Post(to, h, payload, 0)
 	}
 }
 
@@ -86,7 +89,7 @@ func (g *Group) lost(rank int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.announced { // the neighbours may be others now
-		g.Flood(transport.Header{Kind: kindRevoke})
+		g.Flood(transport.Header{Kind: kindRevoke}, nil)
 	}
 	g.voter.Lost()
 }
@@ -124,7 +127,7 @@ func (g *Group) Revoke() {
 func (g *Group) announce() {
 	g.mu.Lock()
 	g.announced = true
-	g.Flood(transport.Header{Kind: kindRevoke})
+	g.Flood(transport.Header{Kind: kindRevoke}, nil)
 	g.mu.Unlock()
 	g.stop()
 }

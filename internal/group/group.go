@@ -5,6 +5,7 @@ package group
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"sync"
@@ -38,6 +39,7 @@ type Group struct {
 	resource Resource // nil in a communicator
 	early    earlyEvents
 	lifetime
+	departures
 
 	mu        sync.Mutex
 	voter     membership.Voter
@@ -69,6 +71,7 @@ const (
 	EventCollectives
 	EventMessages
 	eventVerdict
+	eventQueue
 )
 
 // Event returns the key of one of the group's events.
@@ -83,6 +86,11 @@ func (g *Group) Wait(index uint64, what string, peer int, detail progress.Detail
 		peer = g.World(peer)
 	}
 	return g.Node.Progress.Wait(g.Event(index), progress.Purpose{What: what, Peer: max(peer, -1), Detail: detail})
+}
+
+// Block is progress.Engine.Block for a wait behind another goroutine of this rank.
+func (g *Group) Block(ctx context.Context, what string, detail progress.Detailer, wait func(interrupt <-chan struct{})) error {
+	return g.Node.Progress.Block(ctx, g.Event(eventQueue), progress.Purpose{What: what, Peer: -1, Detail: detail}, wait)
 }
 
 func newRoster(n *node.Node, members []int32) *roster {

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -23,6 +24,7 @@ type lifetime struct {
 	closing  atomic.Bool   // set before closed
 	calls    atomic.Int32  // between Enter and Exit
 	left     chan struct{} // closed after step 2
+	ended    chan struct{} // of the world; closed once its Close is through
 	detached atomic.Bool   // nobody waits to take step 4
 }
 
@@ -40,11 +42,8 @@ type Resource interface {
 }
 
 var (
-	errNil         = fmt.Errorf("%w: nil communicator", rma.ErrArg)
-	errZero        = fmt.Errorf("%w: a zero communicator; get one from Main, Init, Local or Join", rma.ErrClosed)
-	errClosed      = fmt.Errorf("%w: the communicator is closed", rma.ErrClosed)
-	errFreed       = fmt.Errorf("%w: it was freed", rma.ErrClosed)
-	errWorldClosed = fmt.Errorf("%w: the world communicator is closed", rma.ErrClosed)
+	errNil  = fmt.Errorf("%w: nil communicator", rma.ErrArg)
+	errZero = fmt.Errorf("%w: a zero communicator; get one from Main, Init, Local or Join", rma.ErrClosed)
 )
 
 // Err returns nil if the group is usable. Otherwise it wraps rma.ErrClosed or rma.ErrRevoked, or
@@ -125,30 +124,55 @@ func (g *Group) stop() {
 
 func (g *Group) leave() {
 	g.resource.Leave()
+	g.depart()
 	close(g.left)
 }
 
-// Free ends a window's group, and waits for every live member. It works on a revoked group, and
-// after failures.
+// Free ends a window's group, and waits for every live member, unless the caller is panicking. It works on a
+// revoked group, and after failures.
 func (g *Group) Free() error {
+	if g.Size() > 1 && sys.Panicking() {
+		return g.closeAs(&errFreed)
+	}
 	if err := g.markClosed(&errFreed); err != nil {
 		return err
 	}
 	g.leave()
 	_, err := g.Agree(membership.TopicFinalize, nil, "all ranks to free a window or mutex group")
-	g.resource.Release()
+	if !errors.Is(err, rma.ErrDeadlock) {
+		g.resource.Release()
+		return err
+	}
+	g.detached.Store(true)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.retire()
 	return err
 }
 
-// Close ends the use of a group here. It does not wait, unless the group is the world: that closes
-// every other group, waits for every live rank, and then ends the node.
+// Close ends the use of a group here. It does not wait, unless the group is the world and the caller
+// is not panicking: that closes every other group, waits for every live rank, and then ends the node.
 func (g *Group) Close() error {
 	if !g.IsWorld() {
 		return g.closeAs(&errClosed)
 	}
-	if err := g.markClosed(&errClosed); err != nil {
-		return err
+	err := g.markClosed(&errWorldClosed)
+	if !sys.Panicking() {
+		return g.closeWorld(err)
 	}
+	go func() { _ = g.closeWorld(err) }() // the panic says more
+	return err
+}
+
+// closeWorld takes the result of markClosed. After an error it only waits for the first Close.
+func (g *Group) closeWorld(marking error) error {
+	if marking != nil {
+		<-g.ended
+		return marking
+	}
+	defer close(g.ended)
+	g.Node.Watchdog.Closing.Store(true)
+	g.depart()
 	groups := g.registry.Groups()
 	for _, other := range groups {
 		_ = other.closeAs(&errWorldClosed) // it may be closed already
@@ -176,6 +200,7 @@ func (g *Group) closeAs(cause *error) error {
 		return err
 	}
 	if g.resource == nil {
+		g.depart()
 		g.Vote(membership.TopicFinalize, nil)
 		return nil
 	}
@@ -212,6 +237,7 @@ func (g *Group) shut() {
 	g.registry.shut.Store(true)
 	if !g.closing.Swap(true) {
 		close(g.left)
+		close(g.ended)
 	}
 	g.slowAll()
 	g.closed.CompareAndSwap(nil, &errWorldClosed)

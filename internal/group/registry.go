@@ -20,7 +20,7 @@ type Registry struct {
 // NewRegistry registers a rank's registry.
 func NewRegistry(n *node.Node, orphans func(world int, h transport.Header, payload []byte)) *Registry {
 	r := &Registry{node: n, orphans: orphans}
-	_, _ = n.Router.Register(r) // the second cannot fail
+	_, _ = n.Router.Register(r) // the third cannot fail
 	return r
 }
 
@@ -51,6 +51,7 @@ func (r *Registry) Groups() (groups []*Group) {
 // The first group of a rank is its world.
 func (r *Registry) Init(g, parent *Group) (err error) {
 	g.Node, g.registry, g.recorder, g.left = r.node, r, r.node.Progress.Recorder, make(chan struct{})
+	g.ended = make(chan struct{})
 	if r.world == nil {
 		r.world = g
 	}

@@ -3,8 +3,11 @@ package group
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/membership"
@@ -26,12 +29,15 @@ const (
 const (
 	kindRevoke = iota + 1
 	kindAgree  // Flags: what is said; Code: topic; B: the sender's object id; X: the target's rank; Y: round
+	kindFollow
+	kindDeparted // B: the way
 )
 
 // Service is a protocol that runs on a group. Place and Deliver are those of a route.Object.
 type Service interface {
 	Place(from int, h transport.Header, n int) []byte
 	Deliver(from int, h transport.Header, payload []byte)
+	// Lost says that a member is Gone. The service of messages also hears so of one that is Absent.
 	Lost(rank int)
 	// Stop says that Err has become non-nil. It may come more than once. Messages are still delivered.
 	Stop()
@@ -53,10 +59,18 @@ func (g *Group) Address(to int, h *transport.Header) int {
 	return int(g.members[to])
 }
 
+// ErrInterrupted marks the error of a Send that gave up on a live member, as the group has stopped.
+var ErrInterrupted = errors.New("nothing was sent")
+
 // Send sends a message to a member, which may be this rank, and waits for room.
 func (g *Group) Send(to int, h transport.Header, payload []byte, mode transport.Mode) error {
-	if world := g.Address(to, &h); !g.Node.Router.Send(world, h, payload, mode) {
-		return g.AwaitLoss(to)
+	for world := g.Address(to, &h); !g.Node.Router.Send(world, h, payload, mode|transport.Briefly); time.Sleep(time.Millisecond) {
+		if g.Node.Members.Evicted(world) || g.Node.Progress.Closed() {
+			return g.AwaitLoss(to)
+		}
+		if err := g.Err(); err != nil {
+			return fmt.Errorf("%w; %w", err, ErrInterrupted)
+		}
 	}
 	return nil
 }
@@ -180,9 +194,14 @@ func (g *Group) deliver(world int, h *transport.Header, payload []byte) {
 	case s != nil:
 		s.Deliver(int(h.A), *h, payload)
 	case h.Kind == kindRevoke:
-		g.Revoke()
+		g.Heed(int(h.A), g.Revoke)
 	case h.Kind == kindAgree:
-		g.onAgreement(h, bytes.Clone(payload))
+		said, value := *h, bytes.Clone(payload)
+		g.Heed(int(h.A), func() { g.onAgreement(&said, value) })
+	case h.Kind == kindFollow:
+		g.onFollow(int(h.A))
+	case h.Kind == kindDeparted:
+		g.onDeparted(int(h.A), h.B)
 	}
 }
 

@@ -13,15 +13,14 @@ type voting Group
 func (v *voting) IsGone(rank int) bool { return (*Group)(v).Gone(rank) != nil }
 func (v *voting) Watch(rank int)       { v.Node.Members.Watch((*Group)(v).World(rank)) }
 
-// FailedSet returns a set of bits, in which bit r+1 says that rank r has failed.
-func (v *voting) FailedSet() (set []byte) {
-	for _, rank := range (*Group)(v).Failed() {
-		if set == nil {
-			set = make([]byte, len(v.members)/8+1)
-		}
-		set[(rank+1)/8] |= 1 << ((rank + 1) % 8)
+// FailedSet returns a ballot that lists the failed members.
+func (v *voting) FailedSet() []byte {
+	g := (*Group)(v)
+	ballot := membership.NewBallot(g.Size())
+	for _, rank := range g.Failed() {
+		ballot.Mark(rank, true, g.Node.Members.Ended(g.World(rank)))
 	}
-	return set
+	return ballot
 }
 
 func (v *voting) Say(to int, kind uint8, t membership.Topic, round uint64, value []byte) {
@@ -50,7 +49,7 @@ func (g *Group) Vote(t membership.Topic, value []byte) uint64 {
 }
 
 // Agree votes, and returns the verdict, which must not be changed. The node's end fails it, and for
-// TopicUser the group's too.
+// TopicUser the group's too. A deadlock fails Agree, Shrink and Free; the vote stands.
 func (g *Group) Agree(t membership.Topic, value []byte, what string) ([]byte, error) {
 	round := g.Vote(t, value)
 	w := g.Wait(eventVerdict, what, -1, nil)
@@ -67,6 +66,8 @@ func (g *Group) Agree(t membership.Topic, value []byte, what string) ([]byte, er
 		case t == membership.TopicUser && g.Usable() != nil:
 			return nil, g.Usable()
 		}
-		_ = w.Pause(context.Background())
+		if err := w.Pause(context.Background()); err != nil && (t == membership.TopicUser || t == membership.TopicFinalize && !g.IsWorld()) {
+			return nil, err
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -54,6 +55,7 @@ func (c *Client) call(ctx context.Context, v verb, mode Mode, argument uint64) (
 	defer spareCalls.Put(pending)
 	pending.answered.Store(false)
 	ticket := t.calls.begin(pending)
+	asked := sys.Now()
 	t.post(c.id, v, mode, argument, ticket)
 	w := c.wait(callEvent(ticket))
 	defer w.End()
@@ -64,6 +66,7 @@ func (c *Client) call(ctx context.Context, v verb, mode Mode, argument uint64) (
 		}
 	}
 	if err == nil || !t.calls.end(ticket, Outcome{}) {
+		t.g.Node.Members.Renew(t.g.World(int(c.id.Home)), asked)
 		return pending.Outcome, nil
 	}
 	if v == verbAcquire || v == verbTry && mode != Read {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -118,6 +119,21 @@ func (c *Client) Status(ctx context.Context) (Outcome, error) {
 	}
 	o := statusOf(&c.Cell)
 	return o, c.WireErr()
+}
+
+// CheckLease returns nil only if the home cannot have passed this rank's hold on. A home that shares
+// memory with this rank would have killed it first.
+func (c *Client) CheckLease() error {
+	g, home := c.table.g, int(c.id.Home)
+	if g.Peer(home).Shared || g.Node.Members.Leased(g.World(home)) {
+		return nil
+	}
+	asked := sys.Now()
+	_, err := c.Status(context.Background())
+	if err == nil {
+		g.Node.Members.Renew(g.World(home), asked)
+	}
+	return err
 }
 
 func statusOf(cell *Cell) Outcome {

@@ -194,6 +194,7 @@ func (s *Server) release(c client, cell *Cell, park bool, keep time.Duration) {
 		return
 	}
 	store(&s.reserved, c, until)
+	s.table.g.Node.Progress.Timed(until)
 	s.setTimer(now, until)
 	if cell.Reserve(c.rank); park {
 		cell.Park(c.rank)

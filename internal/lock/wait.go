@@ -54,7 +54,9 @@ func (c *Client) Await(ctx context.Context, mode Mode) (Outcome, error) {
 			early = false
 			w.FutexWait(&t.news, before)
 		case asleep && mode == Read && !t.Mutex:
-			if c.pauseAndBypass(&w) {
+			var expired bool
+			if expired, err = w.PauseFor(c.bypass.duration()); expired && c.Bypass(me) {
+				c.bypass = c.bypass.doubled()
 				return c.confirm(mode, Outcome{Result: Granted})
 			}
 		default:
@@ -78,15 +80,4 @@ func (c *Client) confirm(mode Mode, o Outcome) (Outcome, error) {
 		_ = c.Unlock(mode) // err says more
 	}
 	return o, err
-}
-
-// pauseAndBypass sleeps for at most the bypass timeout, and reports whether the reader has entered.
-func (c *Client) pauseAndBypass(w *progress.Waiter) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), c.bypass.duration())
-	defer cancel()
-	if w.Pause(ctx) == nil || !c.Bypass(c.me()) {
-		return false
-	}
-	c.bypass = c.bypass.doubled()
-	return true
 }

@@ -19,6 +19,7 @@ type agreement struct {
 	told    int    // the rank+1 of a parent that has it
 
 	entered bool
+	urgent  bool // children whose votes are missing are asked for them
 	value   []byte
 	sentTo  int           // the rank+1 of the parent that has this rank's vote
 	parties map[int]party // who is to get the verdict
@@ -96,9 +97,10 @@ func (a *agreement) note(rank int, change func(*party)) {
 
 // A Voter is one rank's side of all topics. It does no I/O, and takes no lock.
 type Voter struct {
-	me, size   int
-	world      Network
-	agreements [Topics]agreement
+	me, size    int
+	world       Network
+	agreements  [Topics]agreement
+	resignation []byte // if not nil, the vote in every further round of TopicUser
 }
 
 // Network is what a voter knows of the other ranks, and how it reaches them.
@@ -135,9 +137,26 @@ func (v *Voter) Enter(t Topic, value []byte) uint64 {
 	return round
 }
 
+// Resign casts a vote in every round of TopicUser that another rank begins from now on.
+func (v *Voter) Resign(value []byte) {
+	v.resignation = value
+	v.advance(TopicUser)
+}
+
+// Urge acts on a round of TopicUser that takes long: a child that has resigned must be told of it.
+func (v *Voter) Urge() {
+	a := &v.agreements[TopicUser]
+	a.urgent = a.entered
+	v.advance(TopicUser)
+}
+
 // advance does what an agreement can do now.
 func (v *Voter) advance(t Topic) {
 	a := &v.agreements[t]
+	if t == TopicUser && v.resignation != nil && (a.entered || len(a.parties) > 0) {
+		a.entered, a.urgent = true, true
+		a.merge(v.resignation)
+	}
 	if a.round == 0 && !a.entered {
 		return
 	}
@@ -172,7 +191,7 @@ func (v *Voter) hasVotes(t Topic, root bool) bool {
 		all = false
 		v.world.Watch(child)
 		// An adopted child may have had the verdict of TopicFinalize, and be gone.
-		if t == TopicFinalize && (child-1)/2 != v.me && !p.asked {
+		if (a.urgent || t == TopicFinalize && (child-1)/2 != v.me) && !p.asked {
 			a.note(child, func(p *party) { p.asked = true })
 			v.world.Say(child, Ask, t, a.round, nil)
 		}
@@ -204,6 +223,7 @@ func (v *Voter) Hear(from int, kind uint8, t Topic, round uint64, value []byte) 
 	case round != a.round:
 	case kind == Ask:
 		a.note(from, func(p *party) { p.asks = true })
+		v.advance(t)
 	default:
 		a.note(from, func(p *party) { p.voted = true })
 		a.merge(value)

@@ -50,6 +50,9 @@ func (f *FlowControl) spend(world, n int) bool {
 	return false
 }
 
+// unspend undoes spend.
+func (f *FlowControl) unspend(world, n int) { f.credits[world].spent.Add(-int32(n + overhead)) }
+
 // hasCredit reports whether there is enough for a message of n bytes.
 func (f *FlowControl) hasCredit(world, n int) bool {
 	return f.credits[world].spent.Load() <= creditLimit-int32(n+overhead)

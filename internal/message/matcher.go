@@ -11,11 +11,11 @@ import (
 
 // The kinds of messages on the wire.
 const (
-	kindEager  = group.MessageKinds + iota // B: tag; X: signature; Y: bytes; the data follows
+	kindEager  = group.MessageKinds + iota // B: tag; Code: a collective's number; X: signature; Y: bytes; the data follows
 	kindOffer                              // the same without the data, and with the sender's ticket in X's upper half
 	kindClear                              // B: the sender's ticket; X: the receiver's; Y: the bytes that it wants
 	kindData                               // B: the receiver's ticket; Y: offset
-	kindRefuse                             // B: the ticket of a transfer whose other end was closed
+	kindRefuse                             // B: the ticket of a transfer whose other end has given up
 	kindCredit                             // to the registry; Y: bytes
 )
 
@@ -28,8 +28,8 @@ const (
 type Matcher struct {
 	g       *group.Group
 	flow    *FlowControl
-	aborted func() bool // whether the current collective cannot end on every rank
-	step    transfer    // the receive of that collective
+	stepErr func(peer int) error // why the current collective cannot end, or nil
+	step    transfer             // the receive of that collective
 
 	mu     sync.Mutex
 	boxes  [2]mailbox // of point-to-point messages, and of collectives
@@ -39,8 +39,8 @@ type Matcher struct {
 }
 
 // Init attaches the matcher to a group.
-func (m *Matcher) Init(g *group.Group, flow *FlowControl, aborted func() bool) {
-	m.g, m.flow, m.aborted = g, flow, aborted
+func (m *Matcher) Init(g *group.Group, flow *FlowControl, stepErr func(peer int) error) {
+	m.g, m.flow, m.stepErr = g, flow, stepErr
 	g.Attach(group.MessageKinds, m)
 }
 

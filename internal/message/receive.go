@@ -39,7 +39,7 @@ func (m *Matcher) Receive(d Data, from, tag int) (Status, error) {
 	if from == ProcNull {
 		return nullStatus, nil
 	}
-	if got, ok := m.receiveInline(d, from, tag, 0); ok {
+	if got, ok := m.receiveInline(d, from, tag, 0, 0); ok {
 		return Status{from, got, count(len(d.Bytes), d.Type)}, nil
 	}
 	t := spareTransfers.Get().(*transfer)
@@ -52,7 +52,7 @@ func (m *Matcher) Receive(d Data, from, tag int) (Status, error) {
 
 // receiveInline receives a message without posting a receive, and returns its tag. That works if nothing
 // else is in the mailbox, and the next message to arrive matches and just fills the buffer.
-func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8) (got int, ok bool) {
+func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8, number uint16) (got int, ok bool) {
 	box := m.box(flags)
 	if from == AnySource || m.g.Mixed || len(d.Bytes) > eagerLimit || !box.isEmpty() {
 		return 0, false
@@ -63,7 +63,7 @@ func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8) (got int, ok
 		return 0, false
 	}
 	got = int(h.B)
-	ok = h.Object == m.g.ID && h.Kind == kindEager && h.Flags&^flagAwaited == flags && (tag == got || tag == AnyTag) &&
+	ok = h.Object == m.g.ID && h.Kind == kindEager && h.Flags&^flagAwaited == flags && h.Code == number && (tag == got || tag == AnyTag) &&
 		len(payload) == len(d.Bytes) && d.Type.Matches(uint32(h.X)) && box.isEmpty()
 	if ok {
 		copy(d.Bytes, payload)
@@ -90,8 +90,21 @@ func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.Stat
 		return nil, nil
 	}
 	p.t.req = request.New(&m.g.Node.Progress)
-	m.startReceive(&p.t, d, from, tag, 0)
+	p.t.req.Owner = p
+	m.startReceive(&p.t, d, from, tag, flagUnneeded)
 	return p.t.req, nil
+}
+
+// Need implements request.Owner. From here on the receive fails if its source departs.
+func (p *Pending) Need() {
+	m, t := p.m, &p.t
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t.queued && t.peer != AnySource {
+		t.flags &^= flagUnneeded
+		m.g.Follow(int(t.peer))
+		m.check(t)
+	}
 }
 
 // Status describes the message, or is NoStatus until the receive is complete.
@@ -164,7 +177,7 @@ func (m *Matcher) onMessage(h *transport.Header, payload []byte) {
 // accept gives a message to its receive.
 func (m *Matcher) accept(t *transfer, h *transport.Header, payload []byte) {
 	from := int(h.A)
-	t.envelope, t.flags = envelope{int32(from), int32(h.B)}, h.Flags
+	t.envelope, t.flags, t.number = envelope{int32(from), int32(h.B)}, h.Flags, h.Code
 	if h.Y == uint64(len(t.buf)) && t.typ.Matches(uint32(h.X)) && !m.g.Mixed {
 		t.size = len(t.buf)
 	} else {
@@ -278,14 +291,18 @@ func (m *Matcher) Probe(typ *datatype.Type, from, tag int, wait bool) (Status, b
 	if from == ProcNull {
 		return nullStatus, true, nil
 	}
-	m.g.Node.Progress.Poll()
+	if m.g.Node.Progress.Poll(); from != AnySource {
+		m.g.Follow(from)
+	}
 	w := m.g.Wait(eventArrival, "a message", from, nil)
 	defer w.End()
 	for {
 		if status, found, err := m.peek(typ, envelope{int32(from), int32(tag)}); found || err != nil || !wait {
 			return status, found, err
 		}
-		_ = w.Pause(context.Background())
+		if err := w.Pause(context.Background()); err != nil {
+			return NoStatus, false, err
+		}
 	}
 }
 

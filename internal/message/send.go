@@ -70,7 +70,7 @@ func (m *Matcher) Send(d Data, to, tag int) error {
 			return err
 		}
 	}
-	t, err := m.startSend(d, to, tag, flagAwaited)
+	t, err := m.startSend(d, to, tag, flagAwaited, 0)
 	if t != nil {
 		return m.endSend(t, "its message to be received")
 	}
@@ -82,7 +82,7 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 	if err := m.checkEnvelope(d.Type, to, tag, false); err != nil || to == ProcNull {
 		return nil, err
 	}
-	t, err := m.startSend(d, to, tag, 0)
+	t, err := m.startSend(d, to, tag, 0, 0)
 	if t != nil {
 		return t.req, nil
 	}
@@ -90,8 +90,8 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 }
 
 // startSend sends a message, or else an offer of it and returns its transfer.
-func (m *Matcher) startSend(d Data, to, tag int, flags uint8) (*transfer, error) {
-	h := transport.Header{Kind: kindEager, Flags: flags, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
+func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*transfer, error) {
+	h := transport.Header{Kind: kindEager, Flags: flags, Code: number, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
 	world := m.g.Address(to, &h)
 	if len(d.Bytes) <= eagerLimit && m.flow.hasCredit(world, len(d.Bytes)) && m.g.Node.Inject(world, h.Pack(), d.Bytes) {
 		m.flow.charge(world, len(d.Bytes)) // while the message travels
@@ -103,7 +103,11 @@ func (m *Matcher) startSend(d Data, to, tag int, flags uint8) (*transfer, error)
 func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, error) {
 	world, flags := m.g.World(to), h.Flags
 	if len(d.Bytes) <= eagerLimit && m.flow.spend(world, len(d.Bytes)) {
-		return nil, m.g.Send(to, h, d.Bytes, transport.Quiet)
+		err := m.g.Send(to, h, d.Bytes, transport.Quiet)
+		if err != nil {
+			m.flow.unspend(world, len(d.Bytes))
+		}
+		return nil, err
 	}
 
 	t, mode := spareTransfers.Get().(*transfer), transport.Quiet
@@ -168,6 +172,7 @@ func (m *Matcher) stream(t *transfer) error {
 		}
 		piece := t.buf[at:][:min(most, len(t.buf)-at)]
 		if err := m.g.Send(to, transport.Header{Kind: kindData, B: ticket, Y: uint64(at)}, piece, transport.Quiet); err != nil {
+			m.refuse(to, ticket, t.flags)
 			return err
 		}
 		if at += len(piece); at < len(t.buf) {

@@ -15,7 +15,8 @@ import (
 // Outgoing is the message of a step.
 type Outgoing struct {
 	Data
-	To, Tag int // To is -1 if the step sends nothing
+	To, Tag int    // To is -1 if the step sends nothing
+	Number  uint16 // the low bits of the collective's
 	// Err, if not nil, is an *rma.Error that goes in place of the data.
 	Err error
 	// Diverged goes with Err, and says that the ranks do not run the same algorithm.
@@ -25,6 +26,7 @@ type Outgoing struct {
 // Incoming is what a step has received.
 type Incoming struct {
 	Tag      int
+	Number   uint16
 	Err      error
 	Sent     bool // Err is the sender's
 	Diverged bool
@@ -34,10 +36,10 @@ type Incoming struct {
 // a member has failed or the group has stopped; all other trouble is in the result.
 func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Incoming, err error) {
 	var offer *transfer
-	switch got.Tag = out.Tag; {
+	switch got.Tag, got.Number = out.Tag, out.Number; {
 	case out.To < 0:
 	case out.Err == nil:
-		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited)
+		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited, out.Number)
 	default:
 		err = m.sendError(out)
 	}
@@ -45,7 +47,7 @@ func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Inc
 		return got, group.Blame(out.To, err)
 	}
 	if from >= 0 && offer == nil && out.Err == nil {
-		if _, ok := m.receiveInline(Data{in, out.Type}, from, out.Tag, flagCollective); ok {
+		if _, ok := m.receiveInline(Data{in, out.Type}, from, out.Tag, flagCollective, out.Number); ok {
 			return got, nil
 		}
 	}
@@ -54,13 +56,15 @@ func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Inc
 		m.startReceive(t, Data{in, out.Type}, from, AnyTag, flagCollective)
 	}
 	if offer != nil {
-		err = group.Blame(out.To, m.endSend(offer, what))
+		if err = group.Blame(out.To, m.endSend(offer, what)); from >= 0 {
+			m.abandon(t, err) // its sender may be waiting for this rank to give up
+		}
 	}
 	if from < 0 {
 		return got, err
 	}
 	if m.await(t, what, from); !t.hopeless {
-		got = Incoming{int(t.tag), t.err, t.flags&flagError != 0, t.flags&flagDiverged != 0}
+		got = Incoming{int(t.tag), t.number, t.err, t.flags&flagError != 0, t.flags&flagDiverged != 0}
 	} else if err == nil {
 		err = t.err
 	}
@@ -72,7 +76,7 @@ func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Inc
 func (m *Matcher) sendError(out *Outgoing) error {
 	culprit := group.Blame(m.g.Me, out.Err).(*rma.Error) //nolint:errorlint // Blame returns no other
 	text := errcodec.Encode(culprit.Err)
-	h := transport.Header{Kind: kindEager, Flags: flagCollective | flagError, B: uint32(out.Tag), X: uint64(culprit.Rank) << 32, Y: uint64(len(text))}
+	h := transport.Header{Kind: kindEager, Flags: flagCollective | flagError, Code: out.Number, B: uint32(out.Tag), X: uint64(culprit.Rank) << 32, Y: uint64(len(text))}
 	if out.Diverged {
 		h.Flags |= flagDiverged
 	}
@@ -82,3 +86,17 @@ func (m *Matcher) sendError(out *Outgoing) error {
 
 // StepErr returns why a step of the current collective with a peer can never end, or nil.
 func (m *Matcher) StepErr(peer int) error { return m.obstacle(int32(peer), flagCollective) }
+
+// Oldest describes the oldest message of a collective that no step has received.
+func (m *Matcher) Oldest() (from int, got Incoming, ok bool) {
+	q := &m.box(flagCollective).messages
+	if q.length.Load() == 0 {
+		return 0, got, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if q.head == nil {
+		return 0, got, false
+	}
+	return int(q.head.peer), Incoming{Tag: int(q.head.tag), Number: q.head.head.Code}, true
+}

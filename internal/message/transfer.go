@@ -20,6 +20,7 @@ const (
 	flagError                  // the payload is an error
 	flagDiverged               // the ranks do not run the same algorithm
 	flagAwaited                // the sender of an offer waits for the answer
+	flagUnneeded               // the program has not yet waited for this receive, and may still cancel it
 )
 
 // A transfer is a receive, a send that waits for its receive, or a message that does. Its fields
@@ -31,6 +32,7 @@ type transfer struct {
 	queued   bool
 	indexed  uint8
 	flags    uint8
+	number   uint16 // of the collective that its message belongs to
 	sending  bool
 	hopeless bool // it met an obstacle
 	placing  bool // a transport is writing to buf
@@ -123,19 +125,20 @@ func (m *Matcher) fail(t *transfer, err error) {
 
 // obstacle returns why a transfer with a peer can never end, or nil.
 func (m *Matcher) obstacle(peer int32, flags uint8) error {
-	if err := m.g.Err(); err != nil || m.g.Node.Members.Losses() == nil {
+	if err := m.g.Err(); err != nil {
 		return err
 	}
 	if peer == AnySource {
 		return m.g.Unacked()
 	}
-	if err := m.g.Gone(int(peer)); err != nil {
-		return group.Blame(int(peer), err)
+	err := m.g.Gone(int(peer))
+	if err == nil && flags&flagCollective != 0 {
+		err = m.stepErr(int(peer))
 	}
-	if flags&flagCollective != 0 && m.aborted() {
-		return m.g.Failure()
+	if err == nil && flags&flagUnneeded == 0 {
+		err = m.g.Absent(int(peer))
 	}
-	return nil
+	return group.Blame(int(peer), err)
 }
 
 // check fails t if it can never end, once no transport writes to it.
@@ -177,9 +180,10 @@ func (m *Matcher) discard(h *transport.Header, payload []byte) {
 	}
 }
 
-// refuse tells a peer that this end of its transfer is closed. It hears of any other obstacle anyway.
+// refuse tells a peer that this end has given its transfer up. It hears of a revocation, and of a
+// collective's end, anyway.
 func (m *Matcher) refuse(peer int, ticket uint32, flags uint8) {
-	if m.g.Usable() != nil && !m.g.Revoked() && flags&flagCollective == 0 {
+	if !m.g.Revoked() && flags&flagCollective == 0 {
 		m.g.Post(peer, transport.Header{Kind: kindRefuse, B: ticket}, nil, 0)
 	}
 }
@@ -188,7 +192,8 @@ func (m *Matcher) onRefuse(h *transport.Header) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if t := m.tracked(h); t != nil {
-		m.fail(t, fmt.Errorf("%w: it closed the communicator", rma.ErrClosed))
+		m.g.Node.Deserted.Store(true)
+		m.fail(t, fmt.Errorf("%w: it has called Close, or given the message up", rma.ErrClosed))
 	}
 }
 
@@ -198,7 +203,7 @@ func (m *Matcher) await(t *transfer, what string, peer int) {
 		return
 	}
 	w := m.g.Wait(eventTransfer+t.serial, what, peer, nil)
-	for woken := !t.sending; !t.ready.Load(); _ = w.Pause(context.Background()) {
+	for woken := !t.sending; !t.ready.Load(); m.abandon(t, w.Pause(context.Background())) {
 		if !woken && w.Sleepy() {
 			// The offer went quietly, and its target may be computing with a receive posted.
 			m.flow.wake(m.g.World(peer))
@@ -206,4 +211,16 @@ func (m *Matcher) await(t *transfer, what string, peer int) {
 		}
 	}
 	w.End()
+}
+
+// abandon fails a transfer that has not begun to move, if err is not nil.
+func (m *Matcher) abandon(t *transfer, err error) {
+	if err == nil {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !t.ready.Load() && !t.placing {
+		m.fail(t, err)
+	}
 }

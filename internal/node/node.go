@@ -4,9 +4,11 @@ package node
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/bootstrap"
+	"github.com/onesided/onesided/internal/deadlock"
 	"github.com/onesided/onesided/internal/membership"
 	"github.com/onesided/onesided/internal/memory"
 	"github.com/onesided/onesided/internal/progress"
@@ -30,10 +32,14 @@ type Node struct {
 	Progress progress.Engine
 	Router   route.Router
 	Members  membership.View
+	Watchdog deadlock.Watchdog
 	Order    debug.Order
 	Heap     *memory.Heap
 	Shared   transport.Shared
 	RDMA     transport.RDMA // nil unless it reaches some peer
+
+	// Deserted says that a call here has needed a rank which had freed or closed its object.
+	Deserted atomic.Bool
 
 	job     bootstrap.Job
 	network []network
@@ -81,7 +87,9 @@ func (n *Node) dead(rank int) bool {
 
 // Abort ends the job with a status. It returns only if the ranks are goroutines, with this one closed.
 func (n *Node) Abort(code int) {
-	n.job.Abort(code)
+	if !n.Members.InDoubt() { // a launcher would obey even a rank that was evicted
+		n.job.Abort(code)
+	}
 	n.Members.Abort(code)
 	_ = n.Close(false)
 }

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/bootstrap"
@@ -41,7 +43,9 @@ const (
 	helloArch
 	helloCores
 	helloForced
-	helloWire // what both ends of a connection must agree on
+	helloWire // what all ranks must agree on
+	helloTLS
+	helloPID
 	helloAddress
 )
 
@@ -53,6 +57,7 @@ func Start(cfg Config) (*Node, error) {
 	n.Progress.Config = progress.Config{Peers: make([]transport.Transport, size), InProcess: cfg.Domain != nil, Recorder: cfg.Recorder}
 	n.Router.Init(size, &n.Progress, &n.Order, n.Members.Lose)
 	n.Members.Init(n.Rank, size, &n.Router, &n.Progress, cfg.Exit)
+	n.Watchdog.Init(n.Rank, &n.Router, &n.Progress, &n.Members)
 	if err := n.start(cfg); err != nil {
 		_ = n.Close(false) // err says more
 		return nil, err
@@ -63,7 +68,7 @@ func Start(cfg Config) (*Node, error) {
 func (n *Node) start(cfg Config) error {
 	wires := transport.Config{
 		Rank: n.Rank, Arch: make([]arch.Descriptor, len(n.Peers)), Secret: n.job.Secret(), Receiver: &n.Router,
-		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, TLS: n.Settings.TLS,
+		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, Judge: n.Members.Judge,
 		Woken: progress.CheckProcessors, Served: n.Progress.RunWoken,
 	}
 	hello, status := n.introduce(cfg.Domain, wires)
@@ -89,6 +94,13 @@ func (n *Node) start(cfg Config) error {
 			return err
 		}
 	}
+	pids := make([]int, len(all))
+	for rank, other := range all {
+		if bytes.Equal(other[helloHost], hello[helloHost]) {
+			pids[rank], _ = strconv.Atoi(string(other[helloPID])) // 0 is none
+		}
+	}
+	n.Members.Configure(n.Settings.Timeout, func(rank int) bool { return n.Peers[rank].Shared }, pids)
 	n.job.Started()
 	n.Progress.SpareProcessors()
 	if err := cfg.Prepare(n); err != nil {
@@ -103,7 +115,7 @@ func (n *Node) start(cfg Config) error {
 		return n.Shared.Start(near)
 	})
 	if err == nil {
-		n.Members.WatchNext()
+		n.Members.JoinRing()
 	}
 	return err
 }
@@ -120,7 +132,8 @@ func (n *Node) introduce(domain *shm.Domain, wires transport.Config) (record, er
 	hello := record{
 		helloHost: id[:], helloKernel: kernel[:], helloArch: wire[:], helloCores: cores,
 		helloForced: []byte(n.Settings.Transport), helloAddress: nil,
-		helloWire: fmt.Appendf(nil, "protocol version %d and RMA_TLS=%t", auth.Version, n.Settings.TLS),
+		helloWire: fmt.Appendf(nil, "protocol version %d and RMA_QUORUM=%t", auth.Version, n.Settings.Quorum.Or(true)),
+		helloTLS:  {byte(n.Settings.TLS)}, helloPID: strconv.AppendInt(nil, int64(os.Getpid()), 10),
 	}
 	var err error
 	if n.Shared, err = open(wires); err == nil {
@@ -189,6 +202,13 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 		p, own := &n.Peers[rank], n.Peers[n.Rank].Arch
 		p.Swapped, p.OtherWordSize = p.Arch.NeedsSwap(own), (p.Arch^own)&arch.Long64 != 0
 	}
+	encrypts := func(r record) bool {
+		return len(r[helloTLS]) == 1 && settings.Switch(r[helloTLS][0]).Or(!wires.OneHost)
+	}
+	if odd := slices.IndexFunc(all, func(r record) bool { return encrypts(r) != encrypts(all[0]) }); odd >= 0 {
+		return blame(odd, fmt.Errorf("%w: it has RMA_TLS=%t, and rank 0 has RMA_TLS=%t", rma.ErrMismatch, encrypts(all[odd]), encrypts(all[0])))
+	}
+	wires.TLS = encrypts(mine)
 	n.Packed = n.Packed && len(n.Peers) > used.Shared(used)
 	n.Progress.Cores, n.Progress.Rivals = cores.Shared(cores), rivals
 	wires.Crowded, n.Settings.Transport = n.Progress.Crowded(), forced

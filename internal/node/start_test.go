@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/onesided/onesided/arch"
+	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -14,7 +15,7 @@ func hello(kernel, host string, cores byte, word arch.Descriptor, forced string)
 	wire := word.Wire()
 	return record{
 		helloHost: []byte(host), helloKernel: []byte(kernel), helloArch: wire[:], helloCores: {cores},
-		helloForced: []byte(forced), helloWire: nil,
+		helloForced: []byte(forced), helloWire: nil, helloTLS: {byte(settings.Unset)},
 	}
 }
 
@@ -39,7 +40,7 @@ func TestWhoSharesWhat(t *testing.T) {
 		"a crowded machine": {[]record{on("k", "a", 1), on("k", "a", 1), on("l", "b", 1)}, false, true, false},
 	} {
 		n, wires, err := meetAll(c.all...)
-		if err != nil || wires.OneHost != c.oneHost || wires.Crowded != c.crowded || n.Packed != c.packed {
+		if err != nil || wires.OneHost != c.oneHost || wires.TLS == c.oneHost || wires.Crowded != c.crowded || n.Packed != c.packed {
 			t.Errorf("%s: one host %v, crowded %v, packed %v, %v", name, wires.OneHost, wires.Crowded, n.Packed, err)
 		}
 	}
@@ -57,7 +58,8 @@ func TestRanksThatDiffer(t *testing.T) {
 	}{
 		{hello("k", "a", 1, word, "tcp"), rma.ErrMismatch},
 		{hello("k", "a", 1, 0, ""), rma.ErrMismatch},
-		{append(hello("k", "a", 1, word, "")[:helloWire], []byte("RMA_TLS=true")), rma.ErrMismatch},
+		{append(hello("k", "a", 1, word, "")[:helloWire], []byte("another version")), rma.ErrMismatch},
+		{append(hello("k", "a", 1, word, "")[:helloTLS], []byte{byte(settings.On)}), rma.ErrMismatch},
 		{hello("k", "b", 1, word, ""), rma.ErrUnsupported},
 	} {
 		_, _, err := meetAll(hello("k", "a", 1, word, SharedName), c.other)

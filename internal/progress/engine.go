@@ -15,13 +15,20 @@ import (
 type Engine struct {
 	Config
 	yieldState
+
+	// OnStall is called every StallPeriod while somebody sleeps, on a goroutine that Join waits for.
+	OnStall      func()
 	led          atomic.Bool // a waiter busy-polls the transports
 	woke         atomic.Bool // a sleeper was woken since that waiter looked
 	futexWaiting atomic.Bool // that waiter is in FutexWait
 	sleeping     atomic.Int32
+	timedUntil   atomic.Int64 // see Timed
 
 	mu       sync.Mutex
 	sleepers map[Key]*sleeper
+	version  uint64 // see Version
+	watchdog *time.Timer
+	watching bool
 	expected int // sleepers, and requests that somebody waits for on a channel
 
 	closed  atomic.Bool

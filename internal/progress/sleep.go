@@ -1,18 +1,16 @@
 package progress
 
 import (
-	"fmt"
+	"context"
 	"runtime"
-	"slices"
-	"sync"
-	"time"
 
 	"github.com/onesided/onesided/internal/sys"
 )
 
-func (e *Engine) addSleeper(key Key, purpose Purpose) *sleeper {
+func (e *Engine) addSleeper(ctx context.Context, key Key, purpose Purpose, passive bool) *sleeper {
 	s := spareSleepers.Get().(*sleeper)
-	s.purpose, s.since = purpose, sys.Now()
+	_, bounded := ctx.Deadline()
+	s.Sleeper, s.passive = Sleeper{key, purpose, sys.Now(), bounded}, passive
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if s.next = e.sleepers[key]; s.next != nil {
@@ -22,12 +20,18 @@ func (e *Engine) addSleeper(key Key, purpose Purpose) *sleeper {
 		e.sleepers = map[Key]*sleeper{}
 	}
 	e.sleepers[key] = s
-	e.sleeping.Add(1)
-	e.expect(1)
+	if e.version++; !passive {
+		e.sleeping.Add(1)
+		e.expect(1)
+	}
+	if !e.watching {
+		e.watch()
+	}
 	return s
 }
 
-func (e *Engine) removeSleeper(key Key, s *sleeper) {
+func (e *Engine) removeSleeper(s *sleeper) {
+	key := s.Key
 	e.mu.Lock()
 	switch {
 	case s.prev != nil:
@@ -40,8 +44,10 @@ func (e *Engine) removeSleeper(key Key, s *sleeper) {
 	if s.next != nil {
 		s.next.prev = s.prev
 	}
-	e.sleeping.Add(-1)
-	e.expect(-1)
+	if e.version++; !s.passive {
+		e.sleeping.Add(-1)
+		e.expect(-1)
+	}
 	e.mu.Unlock()
 	select {
 	case <-s.wakeup:
@@ -107,12 +113,33 @@ func (e *Engine) wakeIf(wanted func(Key) bool) {
 
 func (e *Engine) signal(s *sleeper) {
 	for ; s != nil; s = s.next {
-		select {
-		case s.wakeup <- struct{}{}:
-			e.woke.Store(true)
-		default:
+		if !s.passive {
+			e.rouse(s)
 		}
 	}
+}
+
+func (e *Engine) rouse(s *sleeper) {
+	e.version++
+	select {
+	case s.wakeup <- struct{}{}:
+		e.woke.Store(true)
+	default:
+	}
+}
+
+// Block lists a goroutine among the sleepers while it runs wait, which must also return once interrupt
+// has a value. Its error is that of Interrupt. Nothing else in wait may block.
+func (e *Engine) Block(ctx context.Context, key Key, purpose Purpose, wait func(interrupt <-chan struct{})) error {
+	s := e.addSleeper(ctx, key, purpose, true)
+	defer e.removeSleeper(s)
+	wait(s.wakeup)
+	return s.takeFailure()
+}
+
+// Await implements request.Driver.
+func (e *Engine) Await(ctx context.Context, wait func(interrupt <-chan struct{})) error {
+	return e.Block(ctx, Key{}, Purpose{What: "a request", Peer: -1}, wait)
 }
 
 // RunWoken runs the goroutines that a delivery has woken, here and now. It must not do so idly, as the
@@ -121,40 +148,4 @@ func (e *Engine) RunWoken() {
 	if e.woke.Load() && e.woke.Swap(false) {
 		runtime.Gosched()
 	}
-}
-
-// Waits describes what this rank's goroutines sleep for, one line each.
-func (e *Engine) Waits() (lines []string) {
-	var waits []sleeper
-	e.mu.Lock()
-	for _, s := range e.sleepers {
-		for ; s != nil; s = s.next {
-			waits = append(waits, *s)
-		}
-	}
-	requests := e.expected - len(waits)
-	e.mu.Unlock()
-	// Each detail is asked for once, and all at the same time: an answer may wait for a stopped rank.
-	details := map[Detailer]func() string{}
-	for _, w := range waits {
-		if d := w.purpose.Detail; d != nil && details[d] == nil {
-			details[d] = sync.OnceValue(d.Detail)
-			go details[d]()
-		}
-	}
-	for _, w := range waits {
-		line := "waits for " + w.purpose.What
-		if w.purpose.Peer >= 0 {
-			line += fmt.Sprintf(" (world rank %d)", w.purpose.Peer)
-		}
-		if w.purpose.Detail != nil {
-			line += ": " + details[w.purpose.Detail]()
-		}
-		lines = append(lines, fmt.Sprintf("%s, since %v", line, (sys.Now()-w.since).Round(time.Millisecond)))
-	}
-	if requests > 0 {
-		lines = append(lines, fmt.Sprintf("waits for requests: %d", requests))
-	}
-	slices.Sort(lines)
-	return lines
 }

@@ -2,8 +2,10 @@ package progress
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onesided/onesided/internal/sys"
@@ -25,24 +27,42 @@ type Key struct {
 	Index  uint64
 }
 
-// RankObject is the highest Key.Object of the rank's own events.
+// RankObject is the Key.Object of the rank's own events. That of requests is 0.
 const RankObject = 1
 
 // Purpose says what a goroutine waits for.
 type Purpose struct {
 	What   string
 	Peer   int      // -1 if none
-	Detail Detailer // may be nil
+	Detail Detailer // set if the wait is for a lock, which any member of the object may hold
 }
 
 // Detailer tells more about a wait, such as who holds a lock. It is comparable.
 type Detailer interface{ Detail() string }
 
+// A Sleeper is a goroutine that waits without polling.
+type Sleeper struct {
+	Key Key
+	Purpose
+	Since   time.Duration
+	Bounded bool // its context has a deadline
+}
+
 type sleeper struct {
+	Sleeper
 	wakeup     chan struct{}
-	purpose    Purpose
-	since      time.Duration
+	failure    atomic.Pointer[error] // from Interrupt
+	passive    bool                  // it waits for a channel of its own, and Wake is not for it
+	stalled    bool
 	prev, next *sleeper
+}
+
+// takeFailure returns the error of Interrupt, once.
+func (s *sleeper) takeFailure() error {
+	if err := s.failure.Swap(nil); err != nil {
+		return *err
+	}
+	return nil
 }
 
 var spareSleepers = sync.Pool{New: func() any { return &sleeper{wakeup: make(chan struct{}, 1)} }}
@@ -73,16 +93,12 @@ func (e *Engine) Wait(key Key, purpose Purpose) Waiter {
 // Sleepy reports whether the next Pause sleeps until a Wake.
 func (w *Waiter) Sleepy() bool { return w.sleeper != nil }
 
-// Pause lets time pass, delivering messages meanwhile. Its error is the context's.
+// Pause lets time pass, delivering messages meanwhile. Its error is the context's, or that of
+// Interrupt. A wait that other ranks are sure to end may ignore the latter.
 func (w *Waiter) Pause(ctx context.Context) error {
 	e := w.e
 	if w.sleeper != nil {
-		select {
-		case <-w.sleeper.wakeup:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return w.sleep(ctx, nil)
 	}
 	w.spins++
 	if w.spins < spinCount && e.hasCore() && (e.Network == nil || e.isNear(w.purpose.Peer)) {
@@ -98,8 +114,34 @@ func (w *Waiter) Pause(ctx context.Context) error {
 	if w.purpose.Peer >= 0 {
 		e.Peers[w.purpose.Peer].Watch(w.purpose.Peer)
 	}
-	w.sleeper = e.addSleeper(w.key, w.purpose)
+	w.sleeper = e.addSleeper(ctx, w.key, w.purpose, false)
 	return nil
+}
+
+// PauseFor is Pause that sleeps for at most d, and reports whether that has passed.
+func (w *Waiter) PauseFor(d time.Duration) (expired bool, err error) {
+	if w.sleeper == nil {
+		return false, w.Pause(context.Background())
+	}
+	limit := time.NewTimer(d)
+	defer limit.Stop()
+	if err = w.sleep(context.Background(), limit.C); errors.Is(err, errExpired) {
+		return true, nil
+	}
+	return false, err
+}
+
+var errExpired = errors.New("the pause is over")
+
+func (w *Waiter) sleep(ctx context.Context, limit <-chan time.Time) error {
+	select {
+	case <-w.sleeper.wakeup:
+		return w.sleeper.takeFailure()
+	case <-limit:
+		return errExpired
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // stayAwake polls once, and reports whether to go on polling. Only one
@@ -170,7 +212,7 @@ func (w *Waiter) End() {
 func (w *Waiter) end() {
 	w.stopLeading()
 	if w.sleeper != nil {
-		w.e.removeSleeper(w.key, w.sleeper)
+		w.e.removeSleeper(w.sleeper)
 		w.sleeper = nil
 	}
 }

@@ -25,8 +25,10 @@ const (
 
 	// Membership is the id of the first object that is registered.
 	Membership = 1
-	// Registry is the id of the second. It also gets the messages for objects that are no longer there.
-	Registry = 2
+	// Watchdog is the id of the second. Its messages do not count as activity.
+	Watchdog = 2
+	// Registry is the id of the third. It also gets the messages for objects that are no longer there.
+	Registry = 3
 )
 
 type entry struct {
@@ -80,6 +82,9 @@ func (r *Router) Unregister(id uint32) {
 		t.free = append(t.free, id)
 	}
 }
+
+// Find returns the object that has an id, or nil.
+func (r *Router) Find(id uint32) Object { return r.objects.find(id) }
 
 // Objects returns every registered object.
 func (r *Router) Objects() []Object { return r.objects.all() }

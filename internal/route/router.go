@@ -18,6 +18,7 @@ type Router struct {
 	onLoss   func(peer int, cause error)
 	outboxes []outbox
 	objects  objects
+	heard    flag
 
 	starting sync.Mutex // held while the transports start
 	started  atomic.Bool
@@ -62,6 +63,7 @@ func (r *Router) Deliver(from int, h transport.Header, payload []byte) {
 		return
 	}
 	r.order.Message()
+	r.heard.raise(&h)
 	o := r.objects.find(h.Object)
 	if o == nil {
 		o = r.objects.find(Registry)
@@ -76,4 +78,26 @@ func (r *Router) Lost(peer int, cause error) {
 		r.outboxes[peer].lost.Store(true)
 		r.onLoss(peer, cause)
 	}
+}
+
+// A flag notes that a message has passed, at the cost of a load.
+type flag struct{ atomic.Bool }
+
+func (f *flag) raise(h *transport.Header) {
+	if !f.Load() && h.Object != Watchdog {
+		f.Store(true)
+	}
+}
+
+// TakeHeard reports whether a message has been delivered since the last call.
+func (r *Router) TakeHeard() bool { return r.heard.Swap(false) }
+
+// TakeSent returns the peers that messages were sent to since the last call.
+func (r *Router) TakeSent() (peers []int) {
+	for to := range r.outboxes {
+		if r.outboxes[to].sent.Swap(false) {
+			peers = append(peers, to)
+		}
+	}
+	return peers
 }

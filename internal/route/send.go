@@ -9,10 +9,11 @@ import (
 	"github.com/onesided/onesided/internal/transport"
 )
 
-// Send sends a message, waiting for room. It reports false if the peer is lost or the rank closed.
+// Send sends a message, waiting for room. It reports false as transport.Transport.Send does.
 // It is not for an Object's methods.
 func (r *Router) Send(to int, h transport.Header, payload []byte, mode transport.Mode) bool {
 	r.order.Message()
+	r.outboxes[to].sent.raise(&h)
 	return r.engine.Peers[to].Send(to, h, payload, mode|transport.Wait)
 }
 
@@ -21,6 +22,7 @@ func (r *Router) Send(to int, h transport.Header, payload []byte, mode transport
 // queued once; or its sender waits for AwaitRoom first.
 type outbox struct {
 	lost   atomic.Bool
+	sent   flag
 	length atomic.Int32 // the messages that are queued or being sent
 
 	mu    sync.Mutex
@@ -63,6 +65,7 @@ func (r *Router) PostOnce(to int, h transport.Header) { r.post(to, message{h: h}
 func (r *Router) post(to int, m message, clone, once bool) {
 	r.order.Message()
 	box := &r.outboxes[to]
+	box.sent.raise(&m.h)
 	box.mu.Lock()
 	defer box.mu.Unlock()
 	if !box.busy && r.engine.Peers[to].Send(to, m.h, m.payload, m.mode) || box.lost.Load() || r.engine.Closed() {
@@ -106,7 +109,7 @@ func (r *Router) drain(to int) {
 			r.engine.Peers[to].Send(to, m.h, m.payload, m.mode|transport.Wait)
 		}
 		box.length.Add(-int32(len(q.messages)))
-		r.engine.Wake(progress.Key{Index: uint64(to)})
+		r.engine.Wake(progress.Key{Object: progress.RankObject, Index: uint64(to) + 1})
 		clear(q.messages)
 		clear(q.wakeUps)
 		q.messages, q.copies = q.messages[:0], q.copies[:0]
@@ -121,7 +124,7 @@ func (r *Router) AwaitRoom(ctx context.Context, to int, check func() error) erro
 }
 
 func (r *Router) awaitShorter(ctx context.Context, to int, limit int32, check func() error) (err error) {
-	w := r.engine.Wait(progress.Key{Index: uint64(to)}, progress.Purpose{What: "its messages to leave", Peer: to})
+	w := r.engine.Wait(progress.Key{Object: progress.RankObject, Index: uint64(to) + 1}, progress.Purpose{What: "its messages to leave", Peer: to})
 	defer w.End()
 	for err == nil && r.outboxes[to].length.Load() >= limit && !r.engine.Closed() {
 		if err = check(); err == nil {

@@ -22,9 +22,31 @@ type Settings struct {
 	Transport string        // RMA_TRANSPORT: a transport's name, or "" to choose per pair of ranks
 	Iface     string        // RMA_IFACE: an interface's name, a subnet, or ""
 	Timeout   time.Duration // RMA_TIMEOUT: 0 is forever
-	TLS       bool          // RMA_TLS
+	TLS       Switch        // RMA_TLS
+	Quorum    Switch        // RMA_QUORUM
 	Stats     bool          // RMA_STATS
 	Trace     string        // RMA_TRACE: a folder, or ""
+}
+
+// Switch is a variable whose default is not simply off.
+type Switch uint8
+
+// The values of a Switch.
+const (
+	Unset Switch = iota
+	On
+	Off
+)
+
+// Or reports whether the switch is on, given its default.
+func (s Switch) Or(byDefault bool) bool { return s == On || s == Unset && byDefault }
+
+func parseChoice(text string) (Switch, bool) {
+	on, ok := parseSwitch(text)
+	if on {
+		return On, ok
+	}
+	return Off, ok
 }
 
 // Read returns the settings of this process. An empty variable counts as unset. Spaces around a
@@ -40,7 +62,8 @@ func Read(transports []string) (Settings, error) {
 		}),
 		Variable(&s.Iface, "RMA_IFACE", "an interface such as eth0, or a subnet such as 10.1.0.0/16", parseIface),
 		Variable(&s.Timeout, "RMA_TIMEOUT", "a duration such as 90s or 5m, or 0 for no limit", parseTimeout),
-		Variable(&s.TLS, "RMA_TLS", onOff, parseSwitch),
+		Variable(&s.TLS, "RMA_TLS", onOff, parseChoice),
+		Variable(&s.Quorum, "RMA_QUORUM", onOff, parseChoice),
 		Variable(&s.Stats, "RMA_STATS", onOff, parseSwitch),
 		Variable(&s.Trace, "RMA_TRACE", "a folder, such as ./traces, or 0", parseFolder),
 	)

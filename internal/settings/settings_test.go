@@ -10,7 +10,7 @@ import (
 )
 
 func readWith(t *testing.T, env map[string]string) (Settings, error) {
-	for _, name := range []string{"TRANSPORT", "IFACE", "TIMEOUT", "TLS", "STATS", "TRACE"} {
+	for _, name := range []string{"TRANSPORT", "IFACE", "TIMEOUT", "TLS", "QUORUM", "STATS", "TRACE"} {
 		t.Setenv("RMA_"+name, env[name])
 	}
 	return Read([]string{"shm", "tcp", "ib"})
@@ -23,8 +23,8 @@ func TestGoodValues(t *testing.T) {
 	}{
 		{nil, Settings{Timeout: time.Minute}},
 		{map[string]string{"TRANSPORT": " TCP ", "TIMEOUT": "0"}, Settings{Transport: "tcp"}},
-		{map[string]string{"IFACE": "Eth0", "TIMEOUT": "90S", "TLS": "Yes"}, Settings{Iface: "Eth0", Timeout: 90 * time.Second, TLS: true}},
-		{map[string]string{"IFACE": "fd00::/8", "TLS": "0", "STATS": "1", "TRACE": " Out "}, Settings{Iface: "fd00::/8", Timeout: time.Minute, Stats: true, Trace: "Out"}},
+		{map[string]string{"IFACE": "Eth0", "TIMEOUT": "90S", "TLS": "Yes"}, Settings{Iface: "Eth0", Timeout: 90 * time.Second, TLS: On}},
+		{map[string]string{"IFACE": "fd00::/8", "TLS": "0", "QUORUM": " Off", "STATS": "1", "TRACE": " Out "}, Settings{Iface: "fd00::/8", TLS: Off, Quorum: Off, Timeout: time.Minute, Stats: true, Trace: "Out"}},
 	} {
 		if got, err := readWith(t, c.env); err != nil || got != c.want {
 			t.Errorf("%v: got %+v, %v; want %+v", c.env, got, err, c.want)
@@ -57,7 +57,7 @@ func TestAllBadValuesAreNamedAtOnce(t *testing.T) {
 }
 
 func TestABadValueSpoilsNoOther(t *testing.T) {
-	if s, err := readWith(t, map[string]string{"TLS": "1", "TIMEOUT": "x"}); err == nil || !s.TLS || s.Timeout != DefaultTimeout {
+	if s, err := readWith(t, map[string]string{"TLS": "1", "TIMEOUT": "x"}); err == nil || s.TLS != On || s.Timeout != DefaultTimeout {
 		t.Errorf("got %+v, %v", s, err)
 	}
 }

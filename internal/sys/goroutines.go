@@ -13,6 +13,14 @@ type Goroutine struct {
 	Stack string // the lines that follow those
 }
 
+// Parent returns the ID of the goroutine that started g, or "".
+func (g Goroutine) Parent() string {
+	_, creation, _ := strings.Cut(g.Stack, "created by ")
+	_, id, _ := strings.Cut(creation, " in ")
+	id, _, _ = strings.Cut(id, "\n")
+	return id
+}
+
 // Goroutines returns all goroutines but the caller's. It stops the world for a time that grows with
 // their number.
 func Goroutines() (all []Goroutine) {

@@ -2,7 +2,33 @@ package transport
 
 import "time"
 
-const beatsPerTimeout = 8
+// A partition that lasts nine tenths of the timeout must leave time for a heartbeat and a redial.
+const beatsPerTimeout = 32
+
+// Contact is how far a transport has come in reaching a peer.
+type Contact uint8
+
+// The states of contact.
+const (
+	Unwatched Contact = iota // nobody needs the peer, or it is lost
+	Shortage                 // this rank lacks descriptors, memory or ports to try
+	Dialing
+	Accepted // the peer's kernel has answered, and its process not yet
+	Connected
+)
+
+// A Judge decides about a peer at each tick, and returns the cause to evict it with, or nil. It is
+// also called for this rank itself.
+type Judge func(rank int, contact Contact, silence time.Duration) error
+
+// Pulse is a transport as [Heartbeat] drives it.
+type Pulse interface {
+	// Beat sends a heartbeat if there is a connection, and reports whether the peer has given a sign of
+	// life since the last call. It is called for every rank of the world.
+	Beat(rank int, silence time.Duration) (contact Contact, heard bool)
+	// Expire evicts a peer, and adds what the transport knows to the cause.
+	Expire(rank int, cause error)
+}
 
 // ShorterTimeout returns the shorter of two timeouts, where 0 is forever.
 func ShorterTimeout(a, b time.Duration) time.Duration {
@@ -12,33 +38,46 @@ func ShorterTimeout(a, b time.Duration) time.Duration {
 	return min(a, b)
 }
 
-// Heartbeat shows peers that this rank runs, and calls expired for a peer that has been silent for
-// cfg.Timeout. It returns when stop closes. least is the shortest timeout of this rank and its peers.
-//
-// At each tick it calls beat for every rank, this one included. beat sends a heartbeat if there is
-// a connection, and reports whether that peer is watched and gave no sign of life since the last tick.
+// Heartbeat shows peers that this rank runs, and has cfg.Judge decide about their silence. It returns
+// when stop closes. least is the shortest timeout of this rank and its peers.
 //
 // Silence is counted in ticks, and a ticker drops those that are missed. So the time for which this
 // process was itself stopped is held against nobody.
-func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, beat func(rank int) (silent bool), expired func(rank int)) {
+func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse) {
 	if least <= 0 {
 		return
+	}
+	judge := cfg.Judge
+	if judge == nil {
+		judge = func(_ int, _ Contact, silence time.Duration) error {
+			if silence >= cfg.Timeout {
+				return ErrSilent
+			}
+			return nil
+		}
 	}
 	period := max(least/beatsPerTimeout, time.Millisecond)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	silence := make([]time.Duration, len(cfg.Arch))
+	silences, contacts := make([]time.Duration, len(cfg.Arch)), make([]Contact, len(cfg.Arch))
 	for {
 		select {
 		case <-stop:
 			return
 		case <-ticker.C:
 		}
-		for rank := range silence {
-			if !beat(rank) {
-				silence[rank] = 0
-			} else if silence[rank] += period; cfg.Timeout > 0 && silence[rank] >= cfg.Timeout {
-				expired(rank)
+		for rank := range silences {
+			contact, heard := p.Beat(rank, silences[rank])
+			if rank == cfg.Rank {
+				contact, heard = Connected, true
+			}
+			if silences[rank] += period; heard || contact == Unwatched || contacts[rank] == Shortage && contact != Shortage {
+				silences[rank] = 0
+			}
+			if contacts[rank] = contact; contact != Unwatched && cfg.Timeout > 0 {
+				if cause := judge(rank, contact, silences[rank]); cause != nil {
+					p.Expire(rank, cause)
+				}
 			}
 		}
 	}

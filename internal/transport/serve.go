@@ -40,3 +40,24 @@ func Serve(cfg *Config, s Source) {
 		}
 	}
 }
+
+// Await waits for a channel for as long as the mode of a Send allows, and reports whether it is ready.
+func Await(ready <-chan struct{}, mode Mode) bool {
+	var expired <-chan time.Time
+	select {
+	case <-ready:
+		return true
+	default:
+		if mode&Wait == 0 {
+			return false
+		} else if mode&Briefly != 0 {
+			expired = time.After(Moment)
+		}
+	}
+	select {
+	case <-ready:
+		return true
+	case <-expired:
+		return false
+	}
+}

@@ -30,7 +30,7 @@ type Transport interface {
 
 	// Send puts a message on its way at once; payload is the caller's again on return. It reports
 	// false, having sent nothing, if the peer is lost or the transport closed, or if it would have
-	// to wait and mode lacks Wait. A Receiver's methods may call it only without Wait.
+	// to wait for longer than mode allows. A Receiver's methods may call it only without Wait.
 	Send(peer int, h Header, payload []byte, mode Mode) bool
 	// Poll delivers what has arrived, unless another goroutine is doing so, and reports whether
 	// there was anything. It never waits.
@@ -50,12 +50,17 @@ type Transport interface {
 	Close(orderly bool)
 }
 
+// Moment is how long a Send waits with Briefly. A transport may wait longer for a peer that is alive.
+const Moment = 50 * time.Millisecond
+
 // Mode is a set of options of one Send.
 type Mode uint8
 
 const (
 	// Wait lets Send wait for the connection and for room.
 	Wait Mode = 1 << iota
+	// Briefly makes Wait give up after about Moment, so that the caller can look for other news.
+	Briefly
 	// Quiet lets the message lie until its target polls or expects it.
 	Quiet
 	// More lets the message wait for the next one to that peer, which follows at once.
@@ -81,6 +86,14 @@ type Receiver interface {
 var (
 	ErrLeft   = errors.New("it closed its world communicator")
 	ErrSilent = errors.New("it was silent for RMA_TIMEOUT")
+	// ErrEnded needs a kernel's word. A connection that merely closes or breaks is none.
+	ErrEnded = errors.New("its process ended")
+	// ErrEvicted says that the peer has evicted this rank. It is ErrPeerIsolated if the peer's cause
+	// matched ErrIsolated, since the others do not believe such a peer.
+	ErrEvicted      = errors.New("it has given this rank up")
+	ErrPeerIsolated = errors.New("it has lost touch with the job, and given this rank up")
+	// ErrIsolated marks a cause that says more about this rank than about the peer.
+	ErrIsolated = errors.New("the fault may be this rank's")
 )
 
 // Config is what a transport is opened with.
@@ -90,10 +103,11 @@ type Config struct {
 	Secret   []byte            // the job's; never sent, never logged
 	Timeout  time.Duration     // of silence; 0 is forever
 	Iface    string            // RMA_IFACE
-	TLS      bool              // RMA_TLS
+	TLS      bool              // whether connections are encrypted
 	Crowded  bool              // this rank's cores are shared by more ranks than they number
 	OneHost  bool              // all ranks share this network namespace, so loopback reaches them
 	Receiver Receiver
+	Judge    Judge // if nil, a peer is evicted after Timeout of silence
 	// The transport's own goroutine calls Woken when it runs again after a sleep, and Served when it
 	// has delivered something and holds no lock. Either may be nil.
 	Woken, Served Hook

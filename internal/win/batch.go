@@ -199,8 +199,10 @@ func (l *link) sendLarge(v *View, o *operation) error {
 			if o.action == Get {
 				h.Kind, h.Flags, h.B = kindGet, flagAsk, uint32(size)
 				if err = l.expect(o, read{dst: o.dst[local+done:][:size], size: size, last: left == 0}); err == nil {
-					l.lastGet = l.lastRead
 					err = l.send(h, nil, 0)
+				}
+				if err == nil { // no reply would end Leave's wait for one that was not sent
+					l.lastGet = l.lastRead
 				}
 				continue
 			}

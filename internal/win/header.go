@@ -100,7 +100,7 @@ func (w *Window) awaitCount(what string, rank, index int, n uint64) error {
 
 // counted reports whether a count has reached n, and fails if it never will.
 func (w *Window) counted(rank, index int, n uint64) (bool, error) {
-	gone := w.g.Gone(rank) // first, as a rank's last message comes before its loss
+	gone := w.g.Absent(rank) // first, as a rank's last message comes before its loss
 	if w.count(index) >= n {
 		return true, nil
 	}

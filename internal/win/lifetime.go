@@ -13,22 +13,33 @@ import (
 )
 
 // Free is window.Window.Free.
-func (v *View) Free() error {
-	w, op := v.Window(), "window.Free"
+func (v *View) Free() error { return v.end("Free", (*Window).free) }
+
+// Close is window.Window.Close.
+func (v *View) Close() error { return v.end("Close", (*Window).close) }
+
+func (v *View) end(name string, step func(*Window) error) error {
+	w, prefix := v.Window(), "window."
 	if w != nil && w.owner != nil {
-		op = "mutex.Free"
+		prefix = "mutex."
 	}
-	return w.group().Begin(op, -1).End(0, v.free())
+	switch call := w.group().Begin(prefix+name, -1); {
+	case w == nil:
+		return call.End(0, errNil)
+	case v.derived && w.g.Usable() == nil:
+		return call.End(0, fmt.Errorf("%w: it is a view; call %s on the window that it was made from", rma.ErrArg, name))
+	default:
+		return call.End(0, step(w))
+	}
 }
 
-func (v *View) free() error {
-	w := v.Window()
-	switch {
-	case w == nil:
-		return errNil
-	case v.derived && w.g.Usable() == nil:
-		return fmt.Errorf("%w: it is a view; free the window that it was made from", rma.ErrArg)
-	}
+func (w *Window) close() error {
+	_ = w.g.Close() // it may be closed already
+	w.returnBuffers()
+	return nil
+}
+
+func (w *Window) free() error {
 	w.mu.Lock()
 	if !w.freeing && (w.exposed || !w.idle()) && w.g.Err() == nil && w.g.Failed() == nil {
 		defer w.mu.Unlock()

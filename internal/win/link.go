@@ -2,10 +2,12 @@ package win
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -56,7 +58,8 @@ func newLink(e *endpoint) *link {
 	return l
 }
 
-// send sends a message, once the lock is granted and there is credit. The caller holds mu.
+// send sends a message, once the lock is granted and there is credit. The caller holds mu. An error
+// breaks the link, unless the group has stopped: then nothing was sent, and Leave may try again.
 func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) error {
 	h.Y = l.asked.Load() + 1
 	need, asks := l.grant, h.Flags&flagAsk != 0
@@ -70,13 +73,20 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 	if broken := l.broken.Load(); broken != nil {
 		return *broken
 	}
-	if l.unasked = !asks; asks {
+	if asks {
 		l.asked.Store(h.Y)
 	}
-	if h.Flags&flagLock != 0 {
+	err := l.w.g.Send(l.rank, h, payload, mode)
+	for errors.Is(err, group.ErrInterrupted) && l.leaving && !l.w.g.Revoked() {
+		err = l.w.g.Send(l.rank, h, payload, mode)
+	}
+	if errors.Is(err, group.ErrInterrupted) {
+		l.asked.Store(h.Y - 1)
+		return err
+	}
+	if l.unasked = !asks; h.Flags&flagLock != 0 {
 		l.grant, l.locked = h.Y, true
 	}
-	err := l.w.g.Send(l.rank, h, payload, mode)
 	if err != nil {
 		l.fail(err)
 	}
@@ -124,7 +134,9 @@ func (l *link) await(number uint64, leaving bool) error {
 		if err := l.broken.Load(); err != nil {
 			return *err
 		}
-		_ = wait.Pause(context.Background())
+		if err := wait.Pause(context.Background()); err != nil {
+			l.fail(err) // its messages cannot be taken back
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package win
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -57,13 +58,20 @@ func (w *Window) queueBehind(ctx context.Context, key notifyKey) (leave func(), 
 			delete(w.queues, key)
 		}
 	}
-	select {
-	case q.head <- struct{}{}:
-		return func() { <-q.head; quit() }, nil
-	case <-ctx.Done():
+	atHead := false
+	err = w.g.Block(ctx, "WaitNotify", nil, func(interrupt <-chan struct{}) {
+		select {
+		case q.head <- struct{}{}:
+			atHead = true
+		case <-ctx.Done():
+		case <-interrupt:
+		}
+	})
+	if !atHead {
 		quit()
-		return nil, ctx.Err()
+		return nil, cmp.Or(err, ctx.Err())
 	}
+	return func() { <-q.head; quit() }, nil
 }
 
 // TestNotify is window.Window.TestNotify.

@@ -2,6 +2,7 @@ package win
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/onesided/onesided/internal/group"
@@ -159,11 +160,13 @@ func (w *Window) endExposure(wait bool) (done bool, err error) {
 			return err == nil, err
 		}
 		if !wait {
+			w.g.Follow(e.rank)
 			return false, nil
 		}
 		// A failure is reported once all the other origins are done.
-		if _ = w.awaitCount("a window's Complete", e.rank, w.completesOf(e.rank), e.posts.Load()); w.g.Err() != nil {
-			return false, w.g.Err()
+		err = w.awaitCount("a window's Complete", e.rank, w.completesOf(e.rank), e.posts.Load())
+		if w.g.Err() != nil || errors.Is(err, rma.ErrDeadlock) {
+			return false, cmp.Or(w.g.Err(), err)
 		}
 	}
 }

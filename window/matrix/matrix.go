@@ -161,3 +161,14 @@ func (m *Matrix) Free() error {
 	}
 	return rename(op, cmp.Or(err, m.win.Free()))
 }
+
+// Close says that this rank is done with the matrix, and waits for nobody. Its block is served until every
+// rank has closed or freed the matrix. After Free it does nothing, so defer it.
+func (m *Matrix) Close() error {
+	const op = "matrix.Close"
+	if m == nil || m.win == nil {
+		return m.check(op, Patch{})
+	}
+	m.freed.Store(true)
+	return rename(op, m.win.Close())
+}

@@ -16,7 +16,12 @@ type Driver interface {
 	Spin(ctx context.Context, done func() bool)
 	// Expect counts those who sleep until something arrives.
 	Expect(delta int)
+	// Await runs wait, which sleeps, and must also return once interrupt has a value. Its error says why.
+	Await(ctx context.Context, wait func(interrupt <-chan struct{})) error
 }
+
+// Owner is an operation that must know whether the program needs it. Need may complete the request.
+type Owner interface{ Need() }
 
 // Timer is a Driver that records how long its pending requests are waited for.
 type Timer interface {
@@ -49,6 +54,8 @@ func (w Wait) End(op string, err *error) {
 type State struct {
 	driver Driver
 	done   atomic.Bool
+	needed atomic.Bool
+	Owner  Owner // may be nil
 
 	mu  sync.Mutex
 	err error // written before done
@@ -98,6 +105,7 @@ func (s *State) Done() <-chan struct{} {
 	if s.Finished() {
 		return closed
 	}
+	s.Need()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.done.Load() {
@@ -108,4 +116,11 @@ func (s *State) Done() <-chan struct{} {
 		s.driver.Expect(1)
 	}
 	return s.ch
+}
+
+// Need says that the program tests a pending request, or sleeps for it.
+func (s *State) Need() {
+	if s.Owner != nil && !s.needed.Load() && !s.needed.Swap(true) {
+		s.Owner.Need()
+	}
 }

@@ -139,10 +139,10 @@ func (r *localRank) monitor(p *peer) {
 }
 
 // evict cannot kill goroutines, so the two ranks lose each other.
-func (r *localRank) evict(p *peer) {
+func (r *localRank) evict(p *peer, _ error) {
 	r.t.lose(p)
 	if other, started := r.find(p); started {
-		other.t.Evict(r.t.cfg.Rank, errEvicted)
+		other.t.Evict(r.t.cfg.Rank, transport.ErrEvicted)
 	}
 }
 

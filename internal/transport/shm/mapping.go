@@ -103,7 +103,7 @@ func (a *arena) view(rank int, at transport.Location, n int) ([]byte, error) {
 	defer a.mu.Unlock()
 	f := a.files[rank]
 	if a.closed || f == nil || f.lost {
-		return nil, errGone
+		return nil, transport.ErrEnded
 	}
 	// Pages beyond the end of the file could be mapped, and would fault.
 	var stat unix.Stat_t

@@ -1,28 +1,25 @@
 package shm
 
 import (
-	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
-var (
-	errGone    = errors.New("its process ended")
-	errEvicted = errors.New("it has given this rank up")
-)
-
 type peer struct {
-	rank    int
-	inbox   atomic.Pointer[inbox] // set while it can be written to
-	watched atomic.Bool
-	exited  atomic.Bool   // nobody here waits for it any more
-	dead    atomic.Bool   // it has no shared page left, so an inbox's lock can be taken from it
-	lost    bool          // Lost was called; guarded by the reader's lock
-	settled chan struct{} // closed once it is attached or shut
-	ended   chan struct{} // closed once it is shut
+	rank     int
+	inbox    atomic.Pointer[inbox] // set while it can be written to
+	watched  atomic.Bool
+	shortage atomic.Pointer[error] // why the last attempt to connect failed, if the fault is this rank's
+	exited   atomic.Bool           // nobody here waits for it any more
+	dead     atomic.Bool           // it has no shared page left, so an inbox's lock can be taken from it
+	lost     bool                  // Lost was called; guarded by the reader's lock
+	settled  chan struct{}         // closed once it is attached or shut
+	ended    chan struct{}         // closed once it is shut
 
 	mu    sync.Mutex
 	over  bool
@@ -56,21 +53,22 @@ func (p *peer) shut() error {
 	case in.left.Load() != 0 && p.cause == nil:
 		return transport.ErrLeft
 	}
-	if p.cause != nil {
-		return p.cause
+	switch {
+	case p.cause == nil:
+		return transport.ErrEnded
+	case p.dead.Load():
+		return ended{p.cause}
 	}
-	return errGone
+	return p.cause
 }
 
-// reach returns the peer's inbox, or nil if it is gone or, without wait, not yet attached.
-func (t *Transport) reach(p *peer, wait bool) *inbox {
+// reach returns the peer's inbox, or nil if it is gone or, for as long as mode waits, not attached.
+func (t *Transport) reach(p *peer, mode transport.Mode) *inbox {
 	if in := p.inbox.Load(); in != nil {
 		return in
 	}
 	t.Watch(p.rank)
-	if wait {
-		<-p.settled
-	}
+	transport.Await(p.settled, mode)
 	return p.inbox.Load()
 }
 
@@ -81,19 +79,23 @@ func (t *Transport) Watch(rank int) {
 	}
 }
 
-// Evict implements transport.Transport. A process keeps the pages that it has mapped, so it is
-// killed, and lost only when it is dead.
-func (t *Transport) Evict(rank int, cause error) {
-	p := t.peers[rank]
+// markEvicted records why the peer is evicted, and reports whether that is news.
+func (p *peer) markEvicted(cause error) bool {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	first := p.cause == nil && !p.over
 	if first {
 		p.cause = cause
 	}
-	p.mu.Unlock()
-	if first {
+	return first
+}
+
+// Evict implements transport.Transport. A process keeps the pages that it has mapped, so it is
+// killed, and lost only when it is dead.
+func (t *Transport) Evict(rank int, cause error) {
+	if p := t.peers[rank]; p.markEvicted(cause) {
 		t.Watch(rank)
-		t.goWork(func() { t.evict(p) })
+		t.goWork(func() { t.evict(p, cause) })
 	}
 }
 
@@ -123,19 +125,40 @@ func (t *Transport) lose(p *peer) {
 	t.inbox.forceWake() // the peer may have died between clearing the doorbell's flag and ringing
 }
 
-// beat advances this rank's counter, or reports whether a watched peer's has stood still.
-func (t *Transport) beat(rank int) (silent bool) {
+// pulse is the transport as transport.Heartbeat sees it.
+type pulse Transport
+
+// Beat advances this rank's counter, or looks whether a watched peer's has.
+func (t *pulse) Beat(rank int, _ time.Duration) (transport.Contact, bool) {
 	p := t.peers[rank]
-	switch {
-	case rank == t.cfg.Rank:
+	if rank == t.cfg.Rank {
 		t.inbox.beat.Add(1)
-		return false
-	case p == nil || !p.watched.Load() || p.exited.Load():
-		return false
 	}
-	before := p.beat
-	if in := p.inbox.Load(); in != nil {
+	if p == nil || !p.watched.Load() || p.exited.Load() {
+		return transport.Unwatched, false
+	}
+	in, before := p.inbox.Load(), p.beat
+	switch {
+	case in != nil:
 		p.beat = in.beat.Load()
+		return transport.Connected, p.beat != before
+	case p.shortage.Load() != nil:
+		return transport.Shortage, false
 	}
-	return p.beat == before
+	return transport.Accepted, false
 }
+
+// Expire kills no peer that this rank merely lacks the means to reach.
+func (t *pulse) Expire(rank int, cause error) {
+	p := t.peers[rank]
+	if short := p.shortage.Load(); short == nil || p.inbox.Load() != nil {
+		(*Transport)(t).Evict(rank, cause)
+	} else if p.markEvicted(fmt.Errorf("%w: %w", cause, transport.ExplainShortage(*short))) {
+		(*Transport)(t).goWork(func() { (*Transport)(t).lose(p) })
+	}
+}
+
+// ended is a cause of eviction, for a peer that has since been seen to end.
+type ended struct{ error }
+
+func (e ended) Unwrap() []error { return []error{e.error, transport.ErrEnded} }

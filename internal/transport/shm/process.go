@@ -85,15 +85,15 @@ func (n *processes) yield() { sys.Yield() }
 
 // accept lets in the job's processes, as the kernel names them, and nobody else.
 func (n *processes) accept() {
-	for {
-		conn, err := n.listener.AcceptUnix()
+	for l := (transport.PatientListener{Listener: n.listener, Rank: n.t.cfg.Rank}); ; {
+		accepted, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if err != nil { // out of descriptors, for now
-			time.Sleep(10 * time.Millisecond)
-		} else if pid, err := sys.PeerPID(conn); err != nil || !n.pids[pid] || !n.t.goWork(func() { n.monitorAccepted(conn, pid) }) {
-			conn.Close()
+		if conn, ok := accepted.(*net.UnixConn); ok {
+			if pid, err := sys.PeerPID(conn); err != nil || !n.pids[pid] || !n.t.goWork(func() { n.monitorAccepted(conn, pid) }) {
+				conn.Close()
+			}
 		}
 	}
 }
@@ -104,6 +104,10 @@ func (n *processes) dial(p *peer) *net.UnixConn {
 		conn, err := net.DialUnix("unix", nil, c.socket())
 		if errors.Is(err, unix.ECONNREFUSED) {
 			break
+		}
+		if transport.IsShortage(err) {
+			p.shortage.Store(&err)
+			time.Sleep(10 * time.Millisecond)
 		}
 		if err == nil {
 			if pid, err := sys.PeerPID(conn); err == nil && pid == c.pid() {
@@ -167,7 +171,7 @@ func (n *processes) hold(conn *net.UnixConn, pid int, notice []byte) *peer {
 		_, _ = conn.Write(notice) // a peer that misses it has closed
 	}
 	if size, _ := conn.Read(make([]byte, 1)); size > 0 {
-		n.t.Evict(p.rank, errEvicted)
+		n.t.Evict(p.rank, transport.ErrEvicted)
 	}
 	return p
 }
@@ -177,7 +181,7 @@ func (n *processes) handshake(conn *net.UnixConn, pid int) *peer {
 	hello := binary.LittleEndian.AppendUint32(nil, uint32(n.t.cfg.Rank))
 	_, _, _ = conn.WriteMsgUnix(hello, unix.UnixRights(n.fd), nil) // a failure shows in the read
 	control := make([]byte, unix.CmsgSpace(4))
-	size, oobSize, _, _, err := conn.ReadMsgUnix(hello, control)
+	size, oobSize, flags, _, err := conn.ReadMsgUnix(hello, control)
 	if err != nil {
 		return nil
 	}
@@ -191,14 +195,18 @@ func (n *processes) handshake(conn *net.UnixConn, pid int) *peer {
 		}
 	}()
 	rank := int(binary.LittleEndian.Uint32(hello))
-	if c, ok := n.addresses[rank]; !ok || c.pid() != pid || size != len(hello) || len(fds) != 1 {
+	if c, ok := n.addresses[rank]; !ok || c.pid() != pid || size != len(hello) || len(fds) != 1 && flags&unix.MSG_CTRUNC == 0 {
 		return nil
 	}
-	f, err := n.adopt(rank, fds[0])
-	if err != nil {
-		return nil
-	}
+	var f *file
 	p := n.t.peers[rank]
+	if err = os.NewSyscallError("recvmsg", unix.EMFILE); len(fds) == 1 { // the kernel drops what it has no descriptor for
+		f, err = n.adopt(rank, fds[0])
+	}
+	if err != nil {
+		p.shortage.Store(&err)
+		return nil
+	}
 	if f != nil {
 		fds = nil
 		p.attach(inboxAt(f.control))
@@ -208,7 +216,7 @@ func (n *processes) handshake(conn *net.UnixConn, pid int) *peer {
 
 // evict kills the peer. Its socket, found alive after the pidfd is open, shows that the process id
 // has not passed to another process. A rank of this very process is told instead.
-func (n *processes) evict(p *peer) {
+func (n *processes) evict(p *peer, cause error) {
 	pid := n.addresses[p.rank].pid()
 	if pid == os.Getpid() {
 		n.t.lose(p)
@@ -229,6 +237,8 @@ func (n *processes) evict(p *peer) {
 		return
 	}
 	conn.Close()
+	fmt.Fprintf(os.Stderr, "onesided: rank %d kills rank %d (process %d), which has failed but could still write to shared memory: %v\n",
+		n.t.cfg.Rank, p.rank, pid, cause)
 	if err != nil || unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) != nil {
 		_ = unix.Kill(pid, unix.SIGKILL) // before Linux 5.3, and under some seccomp filters
 	}

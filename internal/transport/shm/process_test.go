@@ -69,7 +69,7 @@ func TestImpostorGetsNoDescriptor(t *testing.T) {
 	if n, control, _, _, _ := conn.ReadMsgUnix(make([]byte, 4), make([]byte, 64)); n > 0 || control > 0 {
 		t.Error("the impostor was greeted")
 	}
-	if cause := w[0].Loss(1); !errors.Is(cause, errGone) {
+	if cause := w[0].Loss(1); !errors.Is(cause, transport.ErrEnded) {
 		t.Errorf("the cause is: %v", cause)
 	}
 }
@@ -90,7 +90,7 @@ func TestWriterKilledInsideAQueueWrite(t *testing.T) {
 					transporttest.Echo(r)
 				}
 				s := shmOf(r)
-				in := s.reach(s.peers[2], true)
+				in := s.reach(s.peers[2], transport.Wait)
 				for !in.writer.CompareAndSwap(0, le(2)) {
 					runtime.Gosched()
 				}

@@ -31,7 +31,7 @@ type backend interface {
 	// monitor ends in p.attach or Transport.lose. It may block.
 	monitor(p *peer)
 	// evict makes the peer stop storing, so that Transport.lose follows. It may block.
-	evict(p *peer)
+	evict(p *peer, cause error)
 	view(rank int, at transport.Location, n int) ([]byte, error)
 	// forget lets go of what a lost rank shared.
 	forget(rank int)
@@ -80,9 +80,7 @@ func (t *Transport) Start(addresses [][]byte) error {
 	if err != nil {
 		return err
 	}
-	t.goWork(func() {
-		transport.Heartbeat(&t.cfg, least, t.done, t.beat, func(rank int) { t.Evict(rank, transport.ErrSilent) })
-	})
+	t.goWork(func() { transport.Heartbeat(&t.cfg, least, t.done, (*pulse)(t)) })
 	t.serving.Go(func() { transport.Serve(&t.cfg, (*source)(t)) })
 	return nil
 }
@@ -130,7 +128,7 @@ func (t *Transport) sendSlow(p *peer, h transport.Packed, payload []byte, mode t
 	wait := mode&transport.Wait != 0
 	var backoff sys.Backoff
 	for busy, full := 0, 0; ; {
-		in := t.reach(p, wait)
+		in := t.reach(p, mode)
 		if in == nil {
 			return false
 		}
@@ -139,7 +137,9 @@ func (t *Transport) sendSlow(p *peer, h transport.Packed, payload []byte, mode t
 				return false
 			}
 			if backoff.Pause() && holder != 0 {
-				t.Watch(int(le(holder) - 1))
+				if t.Watch(int(le(holder) - 1)); mode&transport.Briefly != 0 {
+					return false
+				}
 			}
 			continue
 		}
@@ -157,7 +157,9 @@ func (t *Transport) sendSlow(p *peer, h transport.Packed, payload []byte, mode t
 			t.yield()
 		} else if in.roomWanted.Swap(yes) == yes {
 			t.forceProgress()
-			sys.Sleep(&in.roomWanted, yes, 20*time.Millisecond)
+			if sys.Sleep(&in.roomWanted, yes, 20*time.Millisecond); mode&transport.Briefly != 0 && full > roomTries+2 {
+				return false
+			}
 		}
 	}
 }
@@ -175,8 +177,8 @@ func (t *Transport) takeWriter(in *inbox, holder uint32) bool {
 
 // Map implements transport.Mapper.
 func (t *Transport) Map(rank int, at transport.Location, n int) ([]byte, error) {
-	if t.reach(t.peers[rank], true) == nil {
-		return nil, errGone
+	if t.reach(t.peers[rank], transport.Wait) == nil {
+		return nil, transport.ErrEnded
 	}
 	return t.view(rank, at, n)
 }

@@ -21,10 +21,17 @@ type buffer struct {
 // get returns a buffer of at least n > 0 bytes.
 func (b *buffers) get(n int) *buffer {
 	class := bits.Len(uint(n-1) / smallestBuffer)
+	if class >= bufferClasses { // what a new connection sends again
+		return &buffer{bytes: aligned(n), class: class}
+	}
 	if used, ok := b[class].Get().(*buffer); ok {
 		return used
 	}
 	return &buffer{bytes: aligned(smallestBuffer << class), class: class}
 }
 
-func (b *buffers) put(used *buffer) { b[used.class].Put(used) }
+func (b *buffers) put(used *buffer) {
+	if used.class < bufferClasses {
+		b[used.class].Put(used)
+	}
+}

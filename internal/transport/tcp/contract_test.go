@@ -22,3 +22,5 @@ func TestNoAllocation(t *testing.T) { transporttest.NoAllocation(t, Open) }
 
 func BenchmarkPlain(b *testing.B) { transporttest.Benchmark(b, Open) }
 func BenchmarkTLS(b *testing.B)   { transporttest.Benchmark(b, openTLS) }
+
+func TestNoAllocationTLS(t *testing.T) { transporttest.NoAllocation(t, openTLS) }

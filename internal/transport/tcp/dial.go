@@ -1,14 +1,21 @@
 package tcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/auth"
 	"github.com/onesided/onesided/rma"
 )
@@ -16,13 +23,18 @@ import (
 const (
 	// headStart is how long one address is tried alone.
 	headStart = 25 * time.Millisecond
-	// A listener that hangs up is tried again, after pauses that double between these two.
-	firstPause, lastPause = 2 * time.Millisecond, 5 * time.Second
+	// An attempt that fails is repeated, after pauses that double from this one to retryPeriod.
+	firstPause = time.Millisecond
 
 	ifaceHint = "RMA_IFACE chooses the interface or subnet"
 )
 
 var errNoAddress = errors.New("it has no TCP address")
+
+// retryPeriod is the longest that a path which works again goes untried.
+func (e *endpoint) retryPeriod() time.Duration {
+	return min(max(cmp.Or(e.cfg.Timeout, time.Hour)/40, 10*time.Millisecond), time.Second)
+}
 
 func (e *endpoint) Watch(rank int) {
 	p := &e.peers[rank]
@@ -32,51 +44,43 @@ func (e *endpoint) Watch(rank int) {
 	p.heard.Store(true)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.closed.Load() && p.settled.Err() == nil {
-		e.connecting.Go(func() { e.dial(p) })
+	if o, _ := p.state(); !e.closed.Load() && o != nil && p.linked.Err() == nil {
+		e.connecting.Go(func() { e.dial(p, o) })
 	}
 }
 
-// dial returns once the peer is settled.
-func (e *endpoint) dial(p *peer) {
-	if !p.reachable() {
-		e.Evict(p.rank, errNoAddress)
-		return
+// dial returns once the outage is over.
+func (e *endpoint) dial(p *peer, o *outage) {
+	cause := errNoAddress
+	if p.reachable() {
+		cause = e.race(p, o)
 	}
-	cause := e.race(p)
-	// A connection that the peer made may hold its last messages.
-	for !e.giveUp(p, cause) {
-		pause(p.settled, firstPause)
+	for o.Err() == nil {
+		p.mu.Lock()
+		negotiating := o.negotiating > 0 // a connection that the peer made may hold its last messages
+		p.mu.Unlock()
+		if !negotiating && o.Err() == nil {
+			e.Evict(p.rank, cause)
+		}
+		pause(o, firstPause)
 	}
 }
 
-// giveUp loses the peer unless it is settled. It reports false if it is too early to say.
-func (e *endpoint) giveUp(p *peer, cause error) bool {
-	p.mu.Lock()
-	settled := p.settled.Err() != nil || p.cause != nil || p.link.Load() != nil
-	lose := !settled && p.negotiating == 0
-	if lose {
-		p.cause = cause
+// race tries the peer's addresses until the outage is over or all have failed for good, and returns
+// the failures. Hosts of one cluster list their interfaces alike, so it begins with the place that
+// last worked. Once one of the peer's has worked, it tries no other.
+func (e *endpoint) race(p *peer, o *outage) error {
+	first, count := int(e.lastRoute.Load()), len(p.address.listeners)
+	if known := int(p.route.Load()); known > 0 {
+		first, count = known-1, 1
 	}
-	p.mu.Unlock()
-	if lose {
-		e.abandon(p)
-	}
-	return settled || lose
-}
-
-// race tries the peer's addresses until it is settled or all have failed, and returns the failures.
-// Hosts of one cluster list their interfaces alike, so it begins with the place that last worked.
-func (e *endpoint) race(p *peer) error {
-	addresses := p.address.listeners
-	results := make(chan error, len(addresses))
-	first := int(e.lastRoute.Load())
+	results := make(chan error, count)
 	var failures failures
-	for started := 0; len(failures) < len(addresses); {
+	for started := 0; len(failures) < count; {
 		var next <-chan time.Time
-		if started < len(addresses) {
-			route := (first + started) % len(addresses)
-			go func() { results <- e.try(p, route) }()
+		if started < count {
+			route := (first + started) % len(p.address.listeners)
+			go func() { results <- e.try(p, o, route) }()
 			started++
 			next = time.After(headStart)
 		}
@@ -86,42 +90,89 @@ func (e *endpoint) race(p *peer) error {
 		case <-next:
 		}
 	}
-	return fmt.Errorf("cannot connect: %w; %s", failures, ifaceHint)
+	switch {
+	case !errors.Is(failures, unix.ECONNREFUSED) && !errors.Is(failures, auth.ErrSecret):
+		return fmt.Errorf("cannot connect: %w; %s", failures, ifaceHint)
+	case p.link.Load() != nil:
+		return fmt.Errorf("%w: %w", transport.ErrEnded, failures)
+	}
+	return fmt.Errorf("%w, or cannot be reached: %w; %s", transport.ErrEnded, failures, ifaceHint)
 }
 
-// try dials one address until the peer is settled, or the answer is final.
-func (e *endpoint) try(p *peer, route int) error {
+// try dials one address until the outage is over, or the answer is final: the peer's kernel says that
+// nobody listens there, or a stranger does.
+func (e *endpoint) try(p *peer, o *outage, route int) error {
 	address := p.address.listeners[route]
-	for wait := firstPause; ; wait *= 2 {
-		again, err := e.attempt(p, address)
+	for wait := firstPause; ; wait = min(2*wait, e.retryPeriod()) {
+		conn, err := e.connect(o, address)
 		if err == nil {
-			e.lastRoute.Store(int32(route))
+			p.lastErr.Store(nil)
+			err = e.prove(p, o, conn, route)
+		}
+		if op, ok := errors.AsType[*net.OpError](err); ok {
+			err = op.Err
+		}
+		if err == nil {
 			return nil
 		}
-		if !again || wait > lastPause || !pause(p.settled, wait) {
+		p.lastErr.Store(&err)
+		isFinal := slices.ContainsFunc([]error{auth.ErrSecret, auth.ErrWrongRank, rma.ErrMismatch},
+			func(final error) bool { return errors.Is(err, final) }) || errors.Is(err, unix.ECONNREFUSED) && e.isEnd(p)
+		// Before any connection has worked, an address to which there is no route is a mistake.
+		if isFinal || errors.Is(err, unix.ENETUNREACH) && e.counts.connections.Load() == 0 || !pause(o, wait) {
 			return fmt.Errorf("%v: %w", address, err)
 		}
 	}
 }
 
-func (e *endpoint) attempt(p *peer, address netip.AddrPort) (again bool, err error) {
-	dialer := net.Dialer{KeepAlive: -1, Control: tune}
-	conn, err := dialer.DialContext(p.settled, "tcp", address.String())
-	if err != nil {
-		if op, ok := errors.AsType[*net.OpError](err); ok {
-			err = op.Err
+// isEnd reports whether a refused dial shows that the peer has ended. A firewall refuses too, but it
+// leaves open connections unanswered, where the peer's kernel would have closed them.
+func (e *endpoint) isEnd(p *peer) bool {
+	if p.link.Load() != nil {
+		return !p.unanswered.Load()
+	}
+	return int64(sys.Now()) > e.doubt.Load()
+}
+
+// connect has the kernel connect. The kernel sends its SYN again at doubling intervals, so a second
+// attempt beside the first starts afresh every retryPeriod.
+func (e *endpoint) connect(ctx context.Context, address netip.AddrPort) (conn net.Conn, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var decided sync.Once
+	attempt := func(limit time.Duration) {
+		c, failure := (&net.Dialer{KeepAlive: -1, Control: tune, Timeout: limit}).DialContext(ctx, "tcp", address.String())
+		if limit == 0 || failure == nil || errors.Is(failure, unix.ECONNREFUSED) {
+			decided.Do(func() { conn, err, c = c, failure, nil; cancel() })
 		}
-		return false, err
+		if c != nil {
+			c.Close()
+		}
 	}
-	stop := context.AfterFunc(p.settled, func() { conn.Close() })
+	var fresh sync.WaitGroup
+	defer fresh.Wait()
+	defer cancel()
+	fresh.Go(func() {
+		for period, next := e.retryPeriod(), time.Now(); pause(ctx, period-time.Since(next)); attempt(period) {
+			next = time.Now()
+		}
+	})
+	attempt(0)
+	return conn, err
+}
+
+// prove shakes hands on a new connection, and offers it to the link.
+func (e *endpoint) prove(p *peer, o *outage, conn net.Conn, route int) error {
+	p.accepted.Add(1)
+	defer p.accepted.Add(-1)
+	stop := context.AfterFunc(o, func() { conn.Close() })
 	proven, err := auth.Client(&stream{Conn: conn}, e.identity(&p.address), p.rank)
-	stop()
-	if err != nil {
+	if stop(); err != nil {
 		conn.Close()
-		return !errors.Is(err, auth.ErrSecret) && !errors.Is(err, auth.ErrWrongRank) && !errors.Is(err, rma.ErrMismatch), err
+		return err
 	}
-	err = e.negotiate(p, proven.Conn)
-	return !errors.Is(err, errRefused), err
+	e.lastRoute.Store(int32(route))
+	p.route.Store(int32(route + 1))
+	return e.negotiate(p, proven.Conn)
 }
 
 // pause sleeps, and reports whether ctx lasted.

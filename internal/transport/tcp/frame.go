@@ -22,7 +22,22 @@ const (
 	messageFrame frameKind = 0x4f530001 + iota
 	heartbeatFrame
 	goodbyeFrame
+	evictedFrame // see refusalOf
+	isolatedFrame
 )
+
+// refusalOf returns what a peer is told that was lost for a cause.
+func refusalOf(cause error) frameKind {
+	if errors.Is(cause, transport.ErrIsolated) {
+		return isolatedFrame
+	}
+	return evictedFrame
+}
+
+// endings are the causes of loss that frames stand for.
+var endings = map[frameKind]error{
+	goodbyeFrame: transport.ErrLeft, evictedFrame: transport.ErrEvicted, isolatedFrame: transport.ErrPeerIsolated,
+}
 
 var errFrame = errors.New("it sent a malformed frame")
 
@@ -68,7 +83,7 @@ func (d *decoder) release() {
 }
 
 // feed consumes data, which starts at an aligned address, follows a payload with no gap left, and
-// may be overwritten. After an error, which is transport.ErrLeft for a goodbye, the stream is over.
+// may be overwritten. After an error, such as one of the endings, the stream is over.
 func (d *decoder) feed(r transport.Receiver, data []byte) error {
 	for at := 0; at < len(data); {
 		head := data[at:]
@@ -87,8 +102,8 @@ func (d *decoder) feed(r transport.Receiver, data []byte) error {
 		case kind == messageFrame && length <= maxPayload:
 		case kind == heartbeatFrame && length == 0:
 			continue
-		case kind == goodbyeFrame && length == 0:
-			return transport.ErrLeft
+		case endings[kind] != nil && length == 0:
+			return endings[kind]
 		default:
 			return fmt.Errorf("%w: kind %#x, %d bytes", errFrame, uint32(kind), length)
 		}

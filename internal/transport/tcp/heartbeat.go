@@ -2,9 +2,11 @@ package tcp
 
 import (
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -13,32 +15,48 @@ func (e *endpoint) heartbeat() {
 	for rank := range e.peers {
 		least = transport.ShorterTimeout(least, e.peers[rank].address.timeout)
 	}
-	transport.Heartbeat(&e.cfg, least, e.stop, e.sendHeartbeat, func(rank int) { e.Evict(rank, e.peers[rank].silent()) })
+	transport.Heartbeat(&e.cfg, least, e.stop, pulse{e})
 }
 
-// sendHeartbeat also reports whether the peer owed a sign of life and gave none. Bytes
-// that wait in the socket are such a sign: then it is this rank that is slow.
-func (e *endpoint) sendHeartbeat(rank int) (silent bool) {
+// pulse is the endpoint as transport.Heartbeat sees it.
+type pulse struct{ *endpoint }
+
+// Beat takes bytes that wait in the socket for a sign of life: then it is this rank that is slow.
+func (e pulse) Beat(rank int, silence time.Duration) (transport.Contact, bool) {
 	p := &e.peers[rank]
-	l := p.link.Load()
-	if l == nil {
-		return p.dialed.Load() && p.settled.Err() == nil && !p.heard.Swap(false)
+	l, heard := p.link.Load(), p.heard.Swap(false)
+	o, cause := p.state()
+	switch last := p.lastErr.Load(); {
+	case cause != nil || l == nil && !p.dialed.Load():
+		return transport.Unwatched, false
+	case o == nil:
+	case p.accepted.Load() > 0:
+		return transport.Accepted, heard
+	case last != nil && transport.IsShortage(*last):
+		return transport.Shortage, heard
+	default:
+		return transport.Dialing, heard
 	}
 	// Whoever has the send lock is sending bytes, or has left the peer some to read.
-	if l.tryLock() {
-		if l.severed.Load() {
-			<-l.sendLock
-		} else {
-			e.transmit(l, l.control(heartbeatFrame), nil, 0)
-		}
+	e.sendControl(l, heartbeatFrame)
+	heard = heard || l.queued(unix.SIOCINQ) > 0
+	// TCP doubles its pauses, and would try again too late after a partition. A redial does not.
+	if !heard && e.cfg.Timeout > 0 && silence > e.cfg.Timeout/4 && l.retransmitting() {
+		p.unanswered.Store(true)
+		e.doubt.Store(int64(sys.Now() + 4*e.cfg.Timeout))
+		l.disconnect()
 	}
-	unread := l.queued(unix.SIOCINQ) > 0
-	return !p.heard.Swap(false) && !unread
+	return transport.Connected, heard
 }
 
-func (p *peer) silent() error {
-	if p.link.Load() != nil {
-		return transport.ErrSilent
+func (e pulse) Expire(rank int, cause error) {
+	p := &e.peers[rank]
+	if last := p.lastErr.Load(); last != nil && transport.IsShortage(*last) {
+		cause = fmt.Errorf("%w: %w", cause, transport.ExplainShortage(*last))
+	} else if p.link.Load() == nil && last != nil {
+		cause = fmt.Errorf("%w: no answer from %v: %w; %s", cause, p.address.listeners, *last, ifaceHint)
+	} else if p.link.Load() == nil {
+		cause = fmt.Errorf("%w: no answer from %v; %s", cause, p.address.listeners, ifaceHint)
 	}
-	return fmt.Errorf("%w: no answer from %v; %s", transport.ErrSilent, p.address.listeners, ifaceHint)
+	e.Evict(rank, cause)
 }

@@ -1,8 +1,7 @@
 package tcp
 
 import (
-	"crypto/tls"
-	"net"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,52 +9,59 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
 )
 
 // inlineSize is the largest frame that is copied together rather than gathered by the kernel.
 const inlineSize = 512
 
-// link is the connection to one peer.
+// link is the stream of frames to and from one peer. It outlasts a connection that breaks.
 type link struct {
 	peer    *peer
-	socket  socket
-	cipher  *cipher       // nil without TLS
 	severed atomic.Bool   // nothing more is sent
-	freed   chan struct{} // closed after the socket
-	// mu keeps the socket open for those who hold neither the send lock nor the poller's lock.
-	mu sync.Mutex
+	freed   chan struct{} // closed once there is no socket, and never will be
 
-	// sendLock is full while a frame is being written. A channel serves its waiters in order, where a
-	// sync.Mutex would let a bulk sender go first again and again.
+	// The connection changes only under all of mu, the send lock and the poller's lock.
+	mu     sync.Mutex
+	socket socket
+	cipher *cipher // nil without TLS
+
+	// sendLock is empty while a frame is being written, and during an outage. A channel serves its
+	// waiters in order, where a sync.Mutex would let a bulk sender go first again and again.
 	sendLock chan struct{}
 	inline   [inlineSize]byte
 	gather   gather
+	log      replayLog
 
-	in decoder // guarded by the poller's lock
+	// These are guarded by the poller's lock.
+	in       decoder
+	received uint64 // the bytes of the stream
+	polled   bool
 }
 
-func newLink(e *endpoint, p *peer, conn net.Conn) (*link, error) {
-	s := streamOf(conn)
-	fd, err := detach(s.Conn)
-	if err != nil {
-		return nil, err
+// newLink returns a link whose send lock the caller holds.
+func newLink(e *endpoint, p *peer) *link {
+	return &link{
+		peer: p, socket: noSocket, freed: make(chan struct{}), sendLock: make(chan struct{}, 1),
+		in: decoder{from: p.rank, buffers: &e.buffers, counts: &e.counts},
 	}
-	l := &link{peer: p, socket: fd, freed: make(chan struct{}), sendLock: make(chan struct{}, 1)}
-	l.in = decoder{from: p.rank, buffers: &e.buffers, counts: &e.counts}
-	if encrypted, ok := conn.(*tls.Conn); ok {
-		l.cipher = &cipher{conn: encrypted, socket: fd}
-		s.cipher = l.cipher
-	}
-	return l, nil
 }
 
-// sever ends both directions. A blocked writer wakes, and the reader gets what had arrived and
-// then the end of the stream.
-func (l *link) sever() {
-	l.severed.Store(true)
+func (l *link) lock(mode transport.Mode) bool { return transport.Await(l.sendLock, mode) }
+func (l *link) unlock()                       { l.sendLock <- struct{}{} }
+
+// disconnect ends both directions of the connection. A blocked writer wakes, and the reader gets what
+// had arrived and then the end of the stream.
+func (l *link) disconnect() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.socket.shutdown(unix.SHUT_RDWR)
+}
+
+// sever is disconnect for good.
+func (l *link) sever() {
+	l.severed.Store(true)
+	l.disconnect()
 }
 
 // queued returns the bytes in one of the socket's queues, unix.SIOCINQ or unix.SIOCOUTQ.
@@ -65,28 +71,93 @@ func (l *link) queued(queue uint) int {
 	return l.socket.queued(queue)
 }
 
-// free closes the socket of a severed link that the poller has let go of.
-func (l *link) free() {
-	l.sendLock <- struct{}{}
+// retransmitting reports whether the kernel is backing off, as it gets no acknowledgement.
+func (l *link) retransmitting() bool {
 	l.mu.Lock()
+	defer l.mu.Unlock()
+	info, err := unix.GetsockoptTCPInfo(int(l.socket), unix.IPPROTO_TCP, unix.TCP_INFO)
+	return err == nil && (info.Retransmits > 0 || info.Probes > 1)
+}
+
+// closeSocket takes the send lock, and closes a socket that the poller has let go of.
+func (l *link) closeSocket(discard bool) {
+	l.lock(transport.Wait)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if discard { // so that the peer need not wait for the end of the stream
+		_ = unix.SetsockoptLinger(int(l.socket), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	}
 	l.socket.close()
 	l.socket = noSocket
-	l.mu.Unlock()
-	<-l.sendLock
+}
+
+// free ends a link that has no socket. The caller holds the send lock.
+func (l *link) free() {
+	l.severed.Store(true)
+	l.log = replayLog{}
+	l.unlock()
 	close(l.freed)
+}
+
+// broken acts on the end of a link's connection. The caller holds the poller's lock.
+func (e *endpoint) broken(l *link, err error) {
+	p := l.peer
+	e.poller.remove(l)
+	l.disconnect()
+	p.mu.Lock()
+	if p.cause == nil && (errors.As(err, new(final)) || e.closed.Load()) {
+		p.cause = err
+	}
+	cause := p.cause
+	if cause == nil {
+		p.outage = e.newOutage()
+	}
+	o := p.outage
+	p.mu.Unlock()
+	if cause == nil {
+		e.running.Go(func() { e.reconnect(l, o) })
+		return
+	}
+	l.severed.Store(true)
+	l.in.release()
+	e.running.Go(func() { l.closeSocket(false); l.free() })
+	e.poller.receiver.Lost(p.rank, cause)
+}
+
+// final is the end of a stream that no new connection can mend.
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
+// reconnect holds the send lock through an outage. Whoever installs a connection takes it over.
+func (e *endpoint) reconnect(l *link, o *outage) {
+	p := l.peer
+	l.closeSocket(true)
+	close(o.drained)
+	e.dial(p, o)
+	p.mu.Lock()
+	mended := p.outage != o
+	if !mended && p.cause == nil {
+		p.cause = rma.ErrClosed
+	}
+	p.mu.Unlock()
+	if !mended {
+		l.free()
+		e.report(p)
+	}
 }
 
 // hangUp ends the stream behind what was accepted, and returns once the link is freed. Closing a
 // socket to which the peer still writes resets it, and that would discard what is not yet sent.
 func (e *endpoint) hangUp(l *link, orderly bool) {
-	l.sendLock <- struct{}{}
+	l.lock(transport.Wait)
 	if orderly && !l.severed.Load() {
 		e.transmit(l, l.control(goodbyeFrame), nil, transport.Wait)
-		l.sendLock <- struct{}{}
+		l.lock(transport.Wait)
 	}
 	l.severed.Store(true)
 	l.socket.shutdown(unix.SHUT_WR)
-	<-l.sendLock
+	l.unlock()
 	// No event says that everything is acknowledged. Mostly the peer closes first.
 	for wait := time.Millisecond; l.queued(unix.SIOCOUTQ) > 0; wait = min(2*wait, 50*time.Millisecond) {
 		select {

@@ -1,120 +1,201 @@
 package tcp
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
-	"io"
 	"net"
+	"time"
 
 	"github.com/onesided/onesided/internal/transport/auth"
 )
 
-// Two ranks may have several proven connections: both may dial, and at several addresses. On each,
-// the higher rank says that it is willing. The lower answers the first such offer, and closes the
-// rest. No message is sent before that, so none is reordered or lost. A rank that has given the
-// other up refuses instead.
-const (
-	willing byte = 'y'
-	refusal byte = 'n'
-)
+// Two ranks may have several proven connections: both may dial, and at several addresses. Each has
+// this exchange, before which no frame is sent on it, so that none is reordered or lost.
+//
+//  1. Both say hello: the serial number of the last connection that they have lost. A rank that still
+//     uses that one drops it. A rank that has given the other up refuses instead.
+//  2. Once its old connection is drained, the higher rank offers this one, and says how much of the
+//     stream it has received.
+//  3. The lower rank accepts the first such offer in the same way, and closes the rest.
+//
+// Then both send again what the other lacks.
+type statement struct {
+	Refusal  frameKind // 0 if there is none
+	Serial   uint32
+	Received uint64
+}
 
-var (
-	errRefused = errors.New("it has given this rank up")
-	errSpare   = errors.New("another connection is in use")
-)
+var errSpare = errors.New("another connection is in use")
+
+func say(conn net.Conn, s statement) error { return binary.Write(conn, binary.LittleEndian, s) }
+
+func hear(conn net.Conn) (s statement, err error) {
+	err = binary.Read(conn, binary.LittleEndian, &s)
+	return s, err
+}
 
 // admit takes a connection that a peer made.
 func (e *endpoint) admit(conn *auth.Conn) {
-	p := &e.peers[conn.Rank]
-	if !p.reachable() {
-		refuse(conn)
-		streamOf(conn.Conn).Close()
-		return
-	}
 	// A failure is the dialer's to handle: it tries again or gives up.
-	_ = e.negotiate(p, conn.Conn)
+	_ = e.negotiate(&e.peers[conn.Rank], conn.Conn)
 }
 
-func refuse(conn net.Conn) {
-	// A dialer that misses this finds the connection closed, and asks again.
-	_, _ = conn.Write([]byte{refusal})
+// hello is step 1. It returns the outage that conn may end.
+func (e *endpoint) hello(p *peer, conn net.Conn) (*outage, error) {
+	var mine statement
+	p.mu.Lock()
+	if p.cause != nil || !p.reachable() {
+		mine.Refusal = refusalOf(p.cause)
+	} else if mine.Serial = p.serial; p.outage == nil {
+		mine.Serial--
+	}
+	p.mu.Unlock()
+	if err := say(conn, mine); err != nil {
+		return nil, err
+	}
+	theirs, err := hear(conn)
+	switch {
+	case err != nil || mine.Refusal != 0:
+		return nil, cmp.Or(err, errSpare)
+	case theirs.Refusal != 0:
+		e.Evict(p.rank, cmp.Or(endings[theirs.Refusal], errFrame))
+		return nil, errSpare
+	}
+	for ; e.life.Err() == nil; time.Sleep(firstPause) {
+		p.mu.Lock()
+		o, useless := p.outage, p.cause != nil || p.outage == nil && theirs.Serial < p.serial
+		if o == nil && !useless {
+			p.link.Load().disconnect()
+		}
+		if p.mu.Unlock(); useless {
+			break
+		} else if o != nil {
+			return o, nil
+		}
+	}
+	return nil, errSpare
 }
 
-// negotiate makes conn the peer's link if both ends agree, and closes it otherwise.
+// negotiate makes conn the connection of the peer's link if both ends agree, and closes it otherwise.
 func (e *endpoint) negotiate(p *peer, conn net.Conn) error {
 	socket := streamOf(conn).Conn
 	defer socket.Close()
-
-	p.mu.Lock()
-	lost := p.cause != nil
-	p.negotiating++
-	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		p.negotiating--
-		p.mu.Unlock()
-	}()
-	if lost {
-		refuse(conn)
-		return errRefused
-	}
-
-	defer context.AfterFunc(p.settled, func() { socket.Close() })()
-	higher := e.cfg.Rank > p.rank
-	if higher {
-		if _, err := conn.Write([]byte{willing}); err != nil {
-			return err
-		}
-	}
-	var word [1]byte
-	if _, err := io.ReadFull(conn, word[:]); err != nil {
+	defer context.AfterFunc(e.life, func() { socket.Close() })()
+	defer p.countNegotiation()()
+	o, err := e.hello(p, conn)
+	if err != nil {
 		return err
 	}
-	if word[0] != willing {
-		e.Evict(p.rank, errRefused)
-		return errRefused
-	}
-	var err error
-	if !higher {
-		if !p.choose() {
-			return errSpare
-		}
-		_, err = conn.Write([]byte{willing})
-	}
-	if err == nil {
-		err = e.install(p, conn)
-	}
+	defer context.AfterFunc(o, func() { socket.Close() })()
+	higher := e.cfg.Rank > p.rank
+	keys, err := newCipher(conn, higher)
 	if err != nil {
-		e.Evict(p.rank, err)
+		return err
 	}
-	return err
+	fd, err := detach(socket) // before this rank commits itself, as it may be short of descriptors
+	if err != nil {
+		return err
+	}
+	<-o.drained
+	var mine statement
+	e.poller.mu.Lock()
+	if l := p.link.Load(); l != nil {
+		mine.Received = l.received
+	}
+	e.poller.mu.Unlock()
+	if higher {
+		streamOf(conn).exact = keys != nil
+		err = say(conn, mine)
+	}
+	var theirs statement
+	if err == nil {
+		theirs, err = hear(conn)
+	}
+	if err == nil && !higher {
+		if theirs.Serial = p.choose(o); theirs.Serial == 0 {
+			err = errSpare
+		} else {
+			mine.Serial = theirs.Serial
+			_ = say(conn, mine) // if it fails, the link's reader finds the connection broken
+		}
+	}
+	if err != nil || !e.install(p, o, socket, fd, keys, theirs) {
+		fd.close()
+		return cmp.Or(err, errSpare)
+	}
+	return nil
 }
 
-// choose reports true to its first caller.
-func (p *peer) choose() bool {
+// countNegotiation counts one for the current outage, until the result is called.
+func (p *peer) countNegotiation() (end func()) {
+	o, _ := p.state()
+	add := func(delta int) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if o != nil {
+			o.negotiating += delta
+		}
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+// choose returns the serial number of the next connection to its first caller, and 0 to others.
+func (p *peer) choose(o *outage) uint32 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	first := !p.chosen
-	p.chosen = true
-	return first
+	if o.chosen {
+		return 0
+	}
+	o.chosen = true
+	return p.serial + 1
 }
 
-// install takes conn's socket from the netpoller and makes it the peer's link.
-func (e *endpoint) install(p *peer, conn net.Conn) error {
-	l, err := newLink(e, p, conn)
-	if err != nil {
-		return err
-	}
+var errUnmendable = errors.New("its connection broke, and took with it what cannot be sent again")
+
+// install makes fd, a descriptor of conn's socket, the connection of the peer's link.
+func (e *endpoint) install(p *peer, o *outage, conn net.Conn, fd socket, keys *cipher, theirs statement) bool {
+	e.poller.mu.Lock()
+	defer e.poller.mu.Unlock()
 	p.mu.Lock()
-	wanted := p.cause == nil && p.link.CompareAndSwap(nil, l)
-	p.mu.Unlock()
-	if !wanted {
-		l.socket.close()
-		return errSpare
+	if p.outage != o || p.cause != nil || o.Err() != nil {
+		p.mu.Unlock()
+		return false
 	}
+	l := p.link.Load()
+	if l == nil {
+		l = newLink(e, p)
+	}
+	l.mu.Lock()
+	l.socket, l.cipher = fd, keys
+	l.mu.Unlock()
+	p.link.Store(l)
+	p.outage, p.serial = nil, theirs.Serial
+	missing := l.log.sent - theirs.Received
+	if missing > uint64(len(l.log.tail)) {
+		p.cause, missing = errUnmendable, 0
+		l.sever()
+	}
+	p.mu.Unlock()
+	conn.Close() // takes the socket from Go's netpoller
 	e.counts.connections.Add(1)
 	p.heard.Store(true)
-	p.settle()
-	e.enroll(l)
-	return nil
+	p.unanswered.Store(false)
+	p.lastErr.Store(nil)
+	o.end()
+	p.markDone()
+
+	again := last(l.log.tail, int(missing))
+	l.log = replayLog{sent: l.log.sent - missing}
+	if len(again) == 0 {
+		l.unlock()
+	} else {
+		e.transmit(l, nil, again, 0)
+	}
+	if err := e.poller.add(l); err != nil {
+		e.broken(l, err)
+	}
+	return true
 }

@@ -2,69 +2,84 @@ package tcp
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 )
 
-var errEvicted = errors.New("it was evicted")
-
 // peer is what this rank knows of another.
 type peer struct {
-	rank         int
-	address      address
-	link         atomic.Pointer[link] // set once, under mu
-	dialed       atomic.Bool
-	heard        atomic.Bool     // since the last tick
-	settled      context.Context // done once there is a link, or never will be
-	settle       context.CancelFunc
-	evictedEarly bool // evicted before Start; guarded by endpoint.mu
+	rank       int
+	address    address
+	link       atomic.Pointer[link] // set once, under mu
+	linked     context.Context      // done once there is a link, or never will be
+	markDone   context.CancelFunc
+	dialed     atomic.Bool
+	heard      atomic.Bool           // since the last tick
+	accepted   atomic.Int32          // connections that its kernel has accepted, and that are not yet proven
+	route      atomic.Int32          // the index+1 of the listener that has proven to be the peer's
+	unanswered atomic.Bool           // this rank dropped the last connection, on which nothing was acknowledged
+	lastErr    atomic.Pointer[error] // of the last attempt to dial
+	// evictedEarly says that it was evicted before Start. It is guarded by endpoint.mu.
+	evictedEarly bool
 
-	mu          sync.Mutex
-	cause       error // why it is lost; the first cause stays
-	chosen      bool  // this rank, the lower of the two, has picked a connection
-	negotiating int   // proven connections that may yet become the link
+	mu     sync.Mutex
+	cause  error   // why it is lost; the first cause stays
+	outage *outage // nil while there is a connection
+	serial uint32  // of the last connection; the lower rank counts them
+}
+
+// An outage is the time before a peer's first connection, or between two. Its context ends with it,
+// and with the peer's loss.
+type outage struct {
+	context.Context
+	end         context.CancelFunc
+	drained     chan struct{} // closed once nothing more comes from the old connection, or goes to it
+	chosen      bool          // this rank, the lower of the two, has picked a connection
+	negotiating int           // proven connections that may yet become the link's
+}
+
+func (e *endpoint) newOutage() *outage {
+	o := &outage{drained: make(chan struct{})}
+	o.Context, o.end = context.WithCancel(e.life)
+	return o
 }
 
 // reachable reports whether the peer has an address.
 func (p *peer) reachable() bool { return len(p.address.listeners) > 0 }
 
-// markLost records why the peer is lost, unless that is known, and reports whether it did.
-func (p *peer) markLost(cause error) (first bool) {
+// state returns the peer's outage, if it is in one, and why it is lost, if it is.
+func (p *peer) state() (*outage, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if first = p.cause == nil; first {
+	return p.outage, p.cause
+}
+
+// Evict tells the peer if it can, and shuts the socket, whose reader then finds its end behind what
+// had arrived.
+func (e *endpoint) Evict(rank int, cause error) {
+	p := &e.peers[rank]
+	p.mu.Lock()
+	first, o := p.cause == nil, p.outage
+	if first {
 		p.cause = cause
 	}
-	return first
-}
-
-// loss returns why the peer is lost, or nil.
-func (p *peer) loss() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.cause
-}
-
-// Evict shuts a link's socket, whose reader then finds its end behind what had arrived.
-func (e *endpoint) Evict(rank int, cause error) {
-	if cause == nil {
-		cause = errEvicted
-	}
-	p := &e.peers[rank]
-	if !p.markLost(cause) {
-		return
-	}
-	if l := p.link.Load(); l != nil {
+	p.mu.Unlock()
+	switch l := p.link.Load(); {
+	case !first:
+	case o == nil:
+		e.sendControl(l, refusalOf(cause))
 		l.sever()
-		return
+	case l != nil:
+		o.end() // reconnect reports it
+	default:
+		o.end()
+		e.abandon(p)
 	}
-	e.abandon(p)
 }
 
 // abandon has a lost peer with no link reported.
 func (e *endpoint) abandon(p *peer) {
-	p.settle()
+	p.markDone()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.started {
@@ -77,5 +92,9 @@ func (e *endpoint) abandon(p *peer) {
 func (e *endpoint) report(p *peer) {
 	e.poller.mu.Lock()
 	defer e.poller.mu.Unlock()
-	e.poller.receiver.Lost(p.rank, p.loss())
+	if l := p.link.Load(); l != nil {
+		l.in.release()
+	}
+	_, cause := p.state()
+	e.poller.receiver.Lost(p.rank, cause)
 }

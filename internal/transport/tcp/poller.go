@@ -25,6 +25,7 @@ type poller struct {
 	links    int   // in the inner set
 	hot      *link // the last that had a message
 	scratch  []byte
+	sealed   []byte // for ciphertext; nil without TLS
 	events   [64]unix.EpollEvent
 
 	arming
@@ -72,12 +73,14 @@ func (p *poller) close() {
 // add and remove change the inner set. The caller holds mu.
 func (p *poller) add(l *link) error {
 	p.links++
+	l.polled = true
 	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(l.peer.rank)}
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.inner, unix.EPOLL_CTL_ADD, int(l.socket), &event))
 }
 
 func (p *poller) remove(l *link) {
 	p.links--
+	l.polled = false
 	if p.hot == l {
 		p.hot = nil
 	}

@@ -1,20 +1,12 @@
 package tcp
 
-import (
-	"errors"
-	"fmt"
-	"io"
-)
-
 const (
 	// scratchSize bounds a read whose frames are not known yet. What it takes of a large payload
 	// is copied once more.
 	scratchSize = 36 << 10
-	// fairShare is how much is read from one link before the others have their turn.
+	// fairShare is how much is read from one link before the others are read.
 	fairShare = maxPayload
 )
-
-var errEnded = errors.New("its connection closed")
 
 func (e *endpoint) BusyPoll(on bool) {
 	if on {
@@ -76,23 +68,14 @@ func (s source) Drain() bool {
 func (s source) BusyPolled() bool { return s.poller.disarmed.Load() }
 func (source) Idle()              {}
 
-// enroll has a new link polled. It reads at once, as TLS may hold records that epoll cannot see.
-func (e *endpoint) enroll(l *link) {
-	e.poller.mu.Lock()
-	defer e.poller.mu.Unlock()
-	if err := e.poller.add(l); err != nil {
-		e.retire(l, err)
-		return
-	}
-	e.read(l)
-}
-
 // read delivers what l has, and reports whether that was more than heartbeats. The caller holds
 // the poller's lock.
 func (e *endpoint) read(l *link) bool {
-	l.in.active = false
+	if l.in.active = false; !l.polled {
+		return false
+	}
 	if err := e.pump(l); err != nil {
-		e.retire(l, err)
+		e.broken(l, err)
 		return true
 	}
 	if l.in.active {
@@ -101,59 +84,85 @@ func (e *endpoint) read(l *link) bool {
 	return l.in.active
 }
 
-// pump moves a fair share of bytes to l's decoder. An error ends the link.
+// pump moves a fair share of bytes to l's decoder. An error ends the connection.
 func (e *endpoint) pump(l *link) error {
-	p := &e.poller
 	if l.cipher != nil {
-		l.cipher.allowance = fairShare
+		return e.pumpRecords(l)
 	}
 	for total := 0; ; {
 		into := l.in.gap()
 		direct := len(into) > 0
 		if !direct {
-			into = p.scratch
+			into = e.poller.scratch
 		}
-		n, err := l.receive(into)
+		n, err := l.socket.receive(into)
 		if n == 0 {
-			return ending(err)
-		}
-		l.peer.heard.Store(true)
-		if direct {
-			l.in.fill(p.receiver, n)
-		} else if err := l.in.feed(p.receiver, into[:n]); err != nil {
 			return err
 		}
-		// TLS is read until it has no whole record left, and its allowance keeps that fair.
-		if total += n; l.cipher == nil && (n < len(into) || total >= fairShare) {
+		if err := e.decode(l, into[:n], direct); err != nil {
+			return err
+		}
+		if total += n; n < len(into) || total >= fairShare {
 			return nil
 		}
 	}
 }
 
-func (l *link) receive(b []byte) (int, error) {
-	if l.cipher != nil {
-		return l.cipher.open(b)
-	}
-	return l.socket.receive(b)
-}
-
-// ending turns the error of a read, if any, into a cause of loss.
-func ending(err error) error {
-	switch {
-	case err == nil:
+// decode takes the next bytes of the stream, which lie in the decoder's gap if direct, and else at the
+// start of the scratch.
+func (e *endpoint) decode(l *link, data []byte, direct bool) error {
+	l.peer.heard.Store(true)
+	if l.received += uint64(len(data)); direct {
+		l.in.fill(e.poller.receiver, len(data))
 		return nil
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return errEnded
 	}
-	return fmt.Errorf("its connection failed: %w", err)
+	if n := copy(l.in.gap(), data); n > 0 { // a record that was sent again may span frames
+		l.in.fill(e.poller.receiver, n)
+		data = data[:copy(data, data[n:])]
+	}
+	if err := l.in.feed(e.poller.receiver, data); err != nil {
+		return final{err}
+	}
+	return nil
 }
 
-// retire ends a link and reports its peer. The caller holds the poller's lock.
-func (e *endpoint) retire(l *link, cause error) {
-	l.peer.markLost(cause)
-	l.sever()
-	l.in.release()
-	e.poller.remove(l)
-	e.running.Go(l.free)
-	e.poller.receiver.Lost(l.peer.rank, l.peer.loss())
+// pumpRecords is pump for an encrypted link.
+func (e *endpoint) pumpRecords(l *link) error {
+	c, buf := l.cipher, e.poller.sealed
+	for total := 0; total < fairShare; {
+		kept := len(c.partial)
+		n, err := l.socket.receive(buf[kept:])
+		if n == 0 {
+			return err
+		}
+		copy(buf, c.partial)
+		rest, err := e.openRecords(l, buf[:kept+n])
+		if c.partial = append(c.partial[:0], rest...); err != nil || kept+n < len(buf) {
+			return err
+		}
+		total += n
+	}
+	return nil
+}
+
+// openRecords decodes the whole records in sealed, and returns the rest.
+func (e *endpoint) openRecords(l *link, sealed []byte) ([]byte, error) {
+	for {
+		n, err := firstRecord(sealed)
+		if n == 0 {
+			return sealed, err
+		}
+		into := l.in.gap()
+		direct := len(into) >= n
+		if !direct {
+			into = e.poller.scratch
+		}
+		if err = l.cipher.open(into[:n], sealed); err == nil {
+			err = e.decode(l, into[:n], direct)
+		}
+		if err != nil {
+			return nil, err
+		}
+		sealed = sealed[n+recordOverhead:]
+	}
 }

@@ -9,20 +9,18 @@ import (
 
 func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
 	debug.Assert(len(payload) <= maxPayload, e.cfg.Rank, "a payload fits in a frame")
-	wait := mode&transport.Wait != 0
-	l := e.peers[rank].link.Load()
-	if l == nil {
-		if l = e.connect(rank, wait); l == nil {
-			return false
-		}
+	p := &e.peers[rank]
+	l := p.link.Load()
+	if l == nil && rank != e.cfg.Rank {
+		e.Watch(rank)
+		transport.Await(p.linked.Done(), mode)
+		l = p.link.Load()
 	}
-	if wait {
-		l.sendLock <- struct{}{}
-	} else if !l.tryLock() {
+	if l == nil || !l.lock(mode) {
 		return false
 	}
 	if l.severed.Load() || e.closed.Load() {
-		<-l.sendLock
+		l.unlock()
 		return false
 	}
 	size := len(payload)
@@ -31,31 +29,23 @@ func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode trans
 	if size <= inlineSize-headSize {
 		head, payload = append(head, payload...), nil
 	}
-	if !e.transmit(l, head, payload, mode) {
-		return false
-	}
+	e.transmit(l, head, payload, mode)
 	e.counts.framesOut.Add(1)
 	e.counts.bytesOut.Add(uint64(size))
 	return true
 }
 
-// connect returns the link to rank, or nil if there is none yet or never will be.
-func (e *endpoint) connect(rank int, wait bool) *link {
-	e.Watch(rank)
-	p := &e.peers[rank]
-	if wait && rank != e.cfg.Rank {
-		<-p.settled.Done()
+// sendControl sends a frame that is not a message, unless the link is busy.
+func (e *endpoint) sendControl(l *link, kind frameKind) {
+	if !l.lock(0) {
+		return
 	}
-	return p.link.Load()
-}
-
-func (l *link) tryLock() bool {
-	select {
-	case l.sendLock <- struct{}{}:
-		return true
-	default:
-		return false
+	if l.severed.Load() {
+		l.unlock()
+		return
 	}
+	l.trim()
+	e.transmit(l, l.control(kind), nil, 0)
 }
 
 // control builds a frame that is not a message. The caller holds the send lock.
@@ -66,27 +56,26 @@ func (l *link) control(kind frameKind) []byte {
 }
 
 // transmit writes a frame, and gives up the send lock, which the caller holds. If the socket fills up
-// and the caller cannot wait, a goroutine takes over the send lock and a copy of the rest.
-func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) bool {
+// and the caller cannot wait, a goroutine takes over the lock and a copy of the rest. If the
+// connection breaks, the next one sends the frame.
+func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) {
 	var held *buffer
-	var err error
+	a, b := head, body
 	if l.cipher != nil {
 		held = e.buffers.get(sealedSize(len(head) + len(body)))
-		head, err = l.cipher.seal(held.bytes[:0], head, body)
-		body = nil
+		a, b = l.cipher.seal(l.cipher.seal(held.bytes[:0], head), body), nil
 	}
-	if err == nil {
-		head, body, err = l.write(head, body, mode&transport.More != 0)
+	a, b, err := l.write(a, b, mode&transport.More != 0)
+	if err == nil && len(a)+len(b) > 0 {
+		if e.counts.stalls.Add(1); mode&transport.Wait != 0 {
+			a, b, err = e.drain(l, a, b, mode)
+		}
 	}
-	if err != nil || len(head)+len(body) == 0 {
-		return e.unlock(l, held, err)
+	if l.record(head, body, err == nil && len(a)+len(b) == 0); err == nil && len(a)+len(b) > 0 {
+		e.postpone(l, held, a, b)
+	} else {
+		e.finish(l, held, err)
 	}
-	e.counts.stalls.Add(1)
-	if mode&transport.Wait != 0 {
-		return e.unlock(l, held, e.drain(l, head, body))
-	}
-	e.postpone(l, held, head, body)
-	return true
 }
 
 // postpone leaves the rest of a frame to a goroutine. If held is not nil, the rest lies in it.
@@ -95,33 +84,37 @@ func (e *endpoint) postpone(l *link, held *buffer, head, body []byte) {
 		held = e.buffers.get(len(head) + len(body))
 		head = append(append(held.bytes[:0], head...), body...)
 	}
-	e.running.Go(func() { e.unlock(l, held, e.drain(l, head, nil)) })
+	e.running.Go(func() {
+		_, _, err := e.drain(l, head, nil, transport.Wait)
+		e.finish(l, held, err)
+	})
 }
 
-// drain writes the rest of a frame as the socket makes room. Meanwhile the background goroutine
-// reads even if somebody busy-polls: that may be this very goroutine, and the peer may be as stuck.
-func (e *endpoint) drain(l *link, head, body []byte) (err error) {
+// drain writes the rest of a frame as the socket makes room, for as long as mode waits. Meanwhile the
+// background goroutine reads even if somebody busy-polls: that may be this very goroutine, and the
+// peer may be as stuck.
+func (e *endpoint) drain(l *link, head, body []byte, mode transport.Mode) (restOfHead, restOfBody []byte, err error) {
 	e.poller.forceProgress(1)
 	defer e.poller.forceProgress(-1)
 	for err == nil && len(head)+len(body) > 0 {
-		if err = l.socket.awaitRoom(); err == nil {
-			head, body, err = l.write(head, body, false)
+		if !l.socket.awaitRoom(transport.Moment) && mode&transport.Briefly != 0 {
+			break
 		}
+		head, body, err = l.write(head, body, false)
 	}
-	return err
+	return head, body, err
 }
 
-// unlock reports whether the frame went out. If not, the reader finds the cause, behind what the
-// peer had sent.
-func (e *endpoint) unlock(l *link, held *buffer, err error) bool {
+// finish gives up the send lock. After an error the reader finds the connection's end, behind what
+// the peer had sent.
+func (e *endpoint) finish(l *link, held *buffer, err error) {
 	if held != nil {
 		e.buffers.put(held)
 	}
-	if err != nil {
-		l.sever()
+	if l.log.open = err != nil; l.log.open {
+		l.disconnect()
 	}
-	<-l.sendLock
-	return err == nil
+	l.unlock()
 }
 
 // write makes one system call, and returns what the socket did not take.

@@ -1,13 +1,13 @@
 package tcp
 
 import (
-	"errors"
 	"io"
 	"net"
 	"net/netip"
 	"os"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -38,10 +38,9 @@ func tune(_, address string, c syscall.RawConn) error {
 	})
 }
 
-// detach returns a second descriptor of conn's socket, and closes conn. Package net has made the
+// detach returns a second descriptor of conn's socket. Package net has made the
 // socket non-blocking, and set TCP_NODELAY.
 func detach(conn net.Conn) (socket, error) {
-	defer conn.Close()
 	raw, err := conn.(*net.TCPConn).SyscallConn()
 	if err != nil {
 		return noSocket, err
@@ -76,14 +75,6 @@ func (s socket) receive(b []byte) (int, error) {
 	return moved("recv", n, errno)
 }
 
-// idle reports whether receive would move nothing, and not fail.
-func (s socket) idle() bool {
-	fd := unix.PollFd{Fd: int32(s), Events: unix.POLLIN}
-	var now unix.Timespec
-	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fd)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
-	return n == 0
-}
-
 // send writes from b, which is not empty.
 func (s socket) send(b []byte, flags uintptr) (int, error) {
 	if debug.Race {
@@ -114,13 +105,10 @@ func (s socket) sendBoth(g *gather, a, b []byte, flags uintptr) (int, error) {
 	return moved("sendmsg", n, errno)
 }
 
-// awaitRoom sleeps until a send may make progress or fail.
-func (s socket) awaitRoom() error {
-	_, err := unix.Poll([]unix.PollFd{{Fd: int32(s), Events: unix.POLLOUT}}, -1)
-	if errors.Is(err, unix.EINTR) {
-		return nil
-	}
-	return err
+// awaitRoom sleeps until a send may make progress or fail. It reports false if the time is up first.
+func (s socket) awaitRoom(limit time.Duration) bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(s), Events: unix.POLLOUT}}, int(limit.Milliseconds()))
+	return n > 0 || err != nil
 }
 
 // queued returns the length of a queue, which is 0 for noSocket.

@@ -2,6 +2,8 @@ package tcp
 
 import (
 	"bytes"
+	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -47,7 +49,7 @@ type recorder struct {
 func (r *recorder) Write(b []byte) (int, error) { return io.MultiWriter(&r.sent, r.Conn).Write(b) }
 
 func TestStrangersAreDropped(t *testing.T) {
-	forged := append([]byte{willing}, frame(messageFrame, transport.Header{X: 666}, 0, nil)...)
+	forged := append(make([]byte, 2*binary.Size(statement{})), frame(messageFrame, transport.Header{X: 666}, 0, nil)...)
 	for name, visit := range map[string]func(*testing.T, transporttest.World, net.Conn){
 		"garbage": func(t *testing.T, _ transporttest.World, conn net.Conn) {
 			mustWrite(t, conn, transporttest.Pattern(1, 4096))
@@ -111,19 +113,35 @@ func impersonate(t *testing.T, w transporttest.World) net.Conn {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mustWrite(t, conn, []byte{willing})
-	answer := make([]byte, 1)
-	if _, err := io.ReadFull(conn, answer); err != nil || answer[0] != willing {
-		t.Fatalf("the answer is %q, %v", answer, err)
+	for range 2 {
+		if err := say(conn, statement{}); err != nil {
+			t.Fatal(err)
+		}
+		if answer, err := hear(conn); err != nil || answer.Refusal != 0 {
+			t.Fatalf("the answer is %v, %v", answer, err)
+		}
 	}
-	return conn
+	keys, err := newCipher(conn.Conn, true)
+	if err != nil {
+		t.Fatal(err)
+	} else if keys == nil {
+		return conn
+	}
+	return sealer{conn.Conn.(*tls.Conn).NetConn(), keys}
 }
+
+type sealer struct {
+	net.Conn
+	keys *cipher
+}
+
+func (s sealer) Write(b []byte) (int, error) { return s.Conn.Write(s.keys.seal(nil, b)) }
 
 func TestBadFrameLosesOnlyItsSender(t *testing.T) {
 	for name, bad := range map[string][]byte{
 		"oversized":             frame(messageFrame, transport.Header{}, maxPayload+1, nil),
 		"4 GiB":                 frame(messageFrame, transport.Header{}, -1, nil),
-		"unknown kind":          frame(goodbyeFrame+1, transport.Header{}, 0, nil),
+		"unknown kind":          frame(isolatedFrame+1, transport.Header{}, 0, nil),
 		"heartbeat with a body": frame(heartbeatFrame, transport.Header{}, 1, []byte{0}),
 	} {
 		for mode, open := range map[string]transport.Opener{"plain": Open, "TLS": openTLS} {
@@ -150,8 +168,9 @@ func TestPayloadCutShortIsNotDelivered(t *testing.T) {
 	w.Start()
 	conn := impersonate(t, w)
 	mustWrite(t, conn, frame(messageFrame, transport.Header{}, 1000, make([]byte, 999)))
+	w[1].Close(false)
 	conn.Close()
-	if cause := w[0].Loss(1); !errors.Is(cause, errEnded) {
+	if cause := w[0].Loss(1); !errors.Is(cause, transport.ErrEnded) {
 		t.Errorf("the cause is: %v", cause)
 	}
 	if m, ok := w[0].Take(); ok {

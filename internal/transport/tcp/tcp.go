@@ -21,16 +21,18 @@ type endpoint struct {
 	poller    poller
 	buffers   buffers
 	counts    counts
+	doubt     atomic.Int64 // the sys.Now until which a partition is suspected; see isEnd
 	lastRoute atomic.Int32 // the index of the listener that last reached a peer
 
 	mu         sync.Mutex // orders new goroutines against Start and Close
 	started    bool
 	closed     atomic.Bool
 	closeOnce  sync.Once
-	cancel     context.CancelFunc // settles every peer
-	stop       chan struct{}      // closed once no link is left
-	connecting sync.WaitGroup     // goroutines that may make a link, or report a peer that has none
-	running    sync.WaitGroup     // all others
+	life       context.Context // ends every outage
+	cancel     context.CancelFunc
+	stop       chan struct{}  // closed once no link is left
+	connecting sync.WaitGroup // goroutines that may make a link, or report a peer that has none
+	running    sync.WaitGroup // all others
 }
 
 type counts struct {
@@ -53,13 +55,17 @@ func Open(cfg transport.Config) (transport.Transport, error) {
 		e.closeListeners()
 		return nil, fmt.Errorf("tcp: %w", err)
 	}
+	if cfg.TLS {
+		e.poller.sealed = make([]byte, sealedScratchSize)
+	}
 	e.address = newAddress(e.listeners, cfg.Timeout)
-	var ctx context.Context
-	ctx, e.cancel = context.WithCancel(context.Background())
+	e.life, e.cancel = context.WithCancel(context.Background())
 	for rank := range e.peers {
 		p := &e.peers[rank]
 		p.rank = rank
-		p.settled, p.settle = context.WithCancel(ctx)
+		p.linked, p.markDone = context.WithCancel(e.life)
+		p.outage = e.newOutage()
+		close(p.outage.drained)
 	}
 	return e, nil
 }
@@ -90,7 +96,9 @@ func (e *endpoint) Start(addresses [][]byte) error {
 	e.running.Go(func() { transport.Serve(&e.cfg, source{e}) })
 	e.running.Go(e.heartbeat)
 	for _, l := range e.listeners {
-		e.connecting.Go(func() { auth.Serve(listener{l}, e.identity(&e.address), e.admit, nil) })
+		e.connecting.Go(func() {
+			auth.Serve(listener{&transport.PatientListener{Listener: l, Rank: e.cfg.Rank}}, e.identity(&e.address), e.admit, nil)
+		})
 	}
 	for rank := range e.peers {
 		if p := &e.peers[rank]; p.evictedEarly {
