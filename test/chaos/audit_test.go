@@ -31,18 +31,23 @@ func (r *round) killed(rank int) bool {
 }
 
 func (r *round) audit() error {
-	if r.Brief != 0 {
-		return errors.Join(r.auditEndings(), r.auditData(ranks))
+	switch {
+	case r.Harmless:
+		return errors.Join(r.auditEndings(), r.auditData(0), r.auditSides())
+	case r.Brief != 0:
+		return errors.Join(r.auditEndings(), r.auditData(len(r.struck())), r.auditSides())
 	}
 	return errors.Join(r.auditEndings(), r.auditData(len(r.doomed())), r.auditSides(), r.auditRepairs())
 }
 
 func (r *round) auditEndings() error {
-	for rank, p := range r.processes {
+	for rank, p := range r.processes[:len(r.Hosts)] {
 		dies := rank == r.FirstVictim || rank == r.Victim && (r.Fault == kill || r.Fault == stop && slices.ContainsFunc(r.survivors(), r.shares))
+		struck := slices.Contains(r.struck(), rank) && !r.Harmless
 		switch {
-		case r.Brief != 0 && r.killed(rank) && r.Layout != loopback && r.Layout != fourHosts:
-		case dies != r.killed(rank) && r.Brief == 0, !r.killed(rank) && !p.ProcessState.Success():
+		case r.Brief != 0 && struck && r.killed(rank) && r.Layout != loopback && r.Layout != ownHosts:
+		case r.Brief == 0 && struck && r.Aborts && !dies && p.ProcessState.ExitCode() == abortStatus:
+		case (dies && r.Brief == 0) != r.killed(rank), !r.killed(rank) && !p.ProcessState.Success():
 			return fmt.Errorf("rank %d ended with %v", rank, p.ProcessState)
 		}
 	}
@@ -53,7 +58,7 @@ func (r *round) auditEndings() error {
 func (r *round) auditData(lost int) error {
 	var errs []error
 	totals := r.values(saysTotals)
-	if len(totals) == 0 && r.Brief == 0 {
+	if len(totals) == 0 {
 		return errors.New("the keeper reported no totals")
 	}
 	for i, word := range []string{saysCount, saysTicket, saysEpoch} {
@@ -91,15 +96,29 @@ func auditTotal(name string, total int64, completed, lost int) error {
 	return nil
 }
 
-// auditSides checks that the survivors kept each other, and that those who came back found none of them.
+// auditSides checks that no healthy rank was blamed, and that no other side went on.
 func (r *round) auditSides() error {
-	for rank := range ranks {
-		want := r.survivors()
-		if !slices.Contains(want, rank) {
-			want = slices.DeleteFunc(r.struck(), r.killed)
+	healthy := r.survivors()
+	if r.Harmless {
+		healthy = r.all()
+	}
+	sides := r.values(saysSide, healthy...)
+	if len(sides) != len(healthy) {
+		return fmt.Errorf("the healthy ranks %v shrank to %v", healthy, sides)
+	}
+	return auditSides(healthy, r.Brief == 0, sides[0], r.values(saysSide))
+}
+
+// auditSides takes a healthy rank's side, and all that were reported. exact says that the others must be lost.
+func auditSides(healthy []int, exact bool, want []int64, sides [][]int64) error {
+	for _, rank := range healthy {
+		if !slices.Contains(want, int64(rank)) || exact && len(want) != len(healthy) {
+			return fmt.Errorf("the healthy ranks %v shrank to %v", healthy, want)
 		}
-		if got := r.values(saysSide, rank); !r.killed(rank) && fmt.Sprint(got) != fmt.Sprint([][]int{want}) {
-			return fmt.Errorf("rank %d shrank to %v, want %v", rank, got, want)
+	}
+	for _, side := range sides {
+		if len(side) > 0 && !slices.Equal(side, want) {
+			return fmt.Errorf("both %v and %v went on", want, side)
 		}
 	}
 	return nil
@@ -130,6 +149,9 @@ func (r *round) count(counts map[string]int) {
 	if r.Brief != 0 {
 		counts["brief"]++
 	}
+	if r.Harmless {
+		counts["harmless"]++
+	}
 	counts["repairs"] += len(r.values(saysRepaired))
 	for _, word := range []string{saysCount, saysTicket, saysEpoch, saysAccumulated} {
 		counts["updates"] += len(r.values(word))
@@ -140,6 +162,8 @@ func TestAuditFindsPlantedFaults(t *testing.T) {
 	for name, err := range map[string]error{
 		"two holders":         auditSeries([][]int64{{2, 5}, {1, 3}, {2, 4}}),
 		"a token that shrank": auditSeries([][]int64{{2, 3}, {1, 4}}),
+		"a false blame":       auditSides([]int{0, 1, 2}, false, []int64{0, 1}, nil),
+		"a split brain":       auditSides([]int{0, 1}, true, []int64{0, 1}, [][]int64{{0, 1}, {2}}),
 		"a lost update":       auditTotal("count", 9, 10, 1),
 		"an update twice":     auditTotal("count", 12, 10, 1),
 	} {

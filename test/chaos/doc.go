@@ -1,4 +1,4 @@
-// Package chaos kills, stops and cuts off the ranks of running jobs, and audits what the others did.
+// Package chaos kills, stops, starves and cuts off the ranks of running jobs, and audits what the others did.
 //
 //	go test -tags chaos ./test/chaos                              # 60 rounds
 //	go test -tags chaos ./test/chaos -timeout 1h -rounds 1000

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/onesided/onesided/comm"
@@ -22,6 +23,7 @@ import (
 // What a round tells a rank, in lines on its standard input.
 const (
 	orderStart  = "start"
+	orderSuffer = "suffer" // from a fault of its own making, until it is calm
 	orderGo     = "go"     // leave the spot
 	orderCalm   = "calm"   // the fault has struck, and if brief, is over
 	orderReturn = "return" // the way to the survivors is open again
@@ -77,7 +79,7 @@ func say(word string, values ...int64) {
 func beRank(encoded string) {
 	r := &rank{orders: map[string]chan struct{}{}}
 	check(json.Unmarshal([]byte(encoded), &r.plan))
-	for _, order := range []string{orderStart, orderGo, orderCalm, orderReturn, orderEnd} {
+	for _, order := range []string{orderStart, orderSuffer, orderGo, orderCalm, orderReturn, orderEnd} {
 		r.orders[order] = make(chan struct{})
 	}
 	go func() {
@@ -110,12 +112,16 @@ func (r *rank) live(world *comm.Comm) error {
 	r.world, r.me = world, world.Rank()
 	r.Rand = rand.New(rand.NewPCG(uint64(r.Seed), uint64(r.me)))
 	r.setUp()
+	go r.suffer()
 	say(saysReady)
 	r.work()
 	say(saysThrough)
 	if r.Brief == 0 && slices.Contains(r.doomed(), r.me) {
 		<-r.orders[orderReturn]
-		r.haunt()
+		if r.haunt(); r.Aborts {
+			world.Revoke()
+			world.Abort(abortStatus)
+		}
 	} else {
 		<-r.orders[orderEnd]
 	}
@@ -194,10 +200,36 @@ func (r *rank) pass(spot string) {
 	}
 }
 
+const abortStatus = 7
+
+// suffer brings about the faults that lie inside a process.
+func (r *rank) suffer() {
+	<-r.orders[orderSuffer]
+	if r.Fault == busy {
+		for range 300 {
+			go func() {
+				for !r.told(orderCalm) {
+				}
+			}()
+		}
+		return
+	}
+	var limit syscall.Rlimit
+	check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	check(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 3, Max: limit.Max}))
+	for fd := range 100 {
+		if peer, _ := syscall.Getpeername(fd); peer != nil {
+			_ = syscall.Shutdown(fd, syscall.SHUT_RDWR) // it may be closed by now
+		}
+	}
+	<-r.orders[orderCalm]
+	check(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
+}
+
 // haunt is what a rank does when it is back: nothing that it tries on the survivors may work.
 func (r *rank) haunt() {
 	poison := []int64{-1}
-	for target := range ranks {
+	for target := range r.Hosts {
 		if slices.Contains(r.doomed(), target) {
 			continue
 		}
@@ -216,17 +248,23 @@ func (r *rank) haunt() {
 
 // finish reports the state of the data, and of the ranks that this one can still reach.
 func (r *rank) finish() error {
-	side := must(r.world.Shrink())
-	must(r.world.Agree(true))
+	side, err := r.world.Shrink()
+	var members []int64
+	for rank := 0; rank < side.Size(); rank++ {
+		member, _ := side.Translate(rank, r.world)
+		members = append(members, int64(member))
+	}
+	if say(saysSide, members...); err == nil {
+		_, err = r.world.Agree(true)
+	}
+	expect(err == nil || errors.Is(err, rma.ErrNoQuorum) && !r.Harmless && slices.Contains(r.struck(), r.me), "Shrink or Agree: %v", err)
 	check(r.data.Sync())
 	local := r.data.Local()
 	expect(local[atCanary] == 0, "a lost rank has written %d here", local[atCanary])
 	if vector := local[atVector:]; r.me == r.Keeper {
 		say(saysTotals, local[atCount], local[atTickets], r.counter.Local()[0], slices.Min(vector), slices.Max(vector))
 	}
-	if r.Brief == 0 {
-		members := must(comm.Allgatherv(side, []int64{int64(r.me)}))
-		say(saysSide, slices.Concat(members...)...)
+	if side != nil && (r.Brief == 0 || r.Harmless) {
 		check(side.Barrier())
 	}
 	if err := r.data.UnlockAll(); !errors.Is(err, rma.ErrRankFailed) {
@@ -235,5 +273,5 @@ func (r *rank) finish() error {
 	for _, free := range r.frees {
 		check(free())
 	}
-	return side.Close()
+	return nil
 }

@@ -36,14 +36,14 @@ const (
 	saysAccumulated = "accumulated"
 	saysRepaired    = "repaired" // the dead rank
 	saysTotals      = "totals"   // the count, the tickets, the epochs, and the least and greatest of the vector
-	saysSide        = "side"     // the ranks that Shrink left it with
+	saysSide        = "side"     // the ranks that Shrink left it with; none without a quorum
 )
 
 // A round is one job, and one fault.
 type round struct {
 	plan
 	site      site
-	processes [ranks]*process
+	processes [mostRanks]*process
 	overdue   <-chan time.Time
 	raging    bool // the fault has struck, and is not over
 }
@@ -70,7 +70,7 @@ func (r *round) play() (err error) {
 			err = r.audit()
 		}
 	}()
-	all := []int{0, 1, 2, 3}
+	all := r.all()
 	for _, rank := range all {
 		r.start(rank)
 	}
@@ -105,7 +105,7 @@ func (r *round) play() (err error) {
 }
 
 func (p plan) survivors() []int {
-	return slices.DeleteFunc([]int{0, 1, 2, 3}, func(rank int) bool { return slices.Contains(p.doomed(), rank) })
+	return slices.DeleteFunc(p.all(), func(rank int) bool { return slices.Contains(p.doomed(), rank) })
 }
 
 func (r *round) strike() {
@@ -116,10 +116,14 @@ func (r *round) strike() {
 	case stop:
 		r.signal(r.Victim, syscall.SIGSTOP)
 		awaitStop(r.processes[r.Victim].Process.Pid)
-	case partition:
-		check(r.site.cut(host, (host+1)%ranks, (host+2)%ranks, (host+3)%ranks))
+	case partition, oneWay:
+		check(r.site.cut(host, r.Fault == partition, slices.DeleteFunc(slices.Clone(r.Hosts), func(h int) bool { return h == host })...))
 	case brokenTie:
-		check(r.site.cut(host, (host+1+r.After%(ranks-1))%ranks))
+		check(r.site.cut(host, true, r.host(r.OtherEnd)))
+	case reset:
+		check(r.site.reset(host))
+	default:
+		r.tell(orderSuffer, r.Victim)
 	}
 }
 
@@ -135,7 +139,7 @@ func (r *round) relent() {
 	switch r.Fault {
 	case stop:
 		r.signal(r.Victim, syscall.SIGCONT)
-	case partition, brokenTie:
+	case partition, oneWay, brokenTie, reset:
 		check(r.site.heal(r.host(r.Victim)))
 	}
 	r.tell(orderGo, r.Dweller)
@@ -151,7 +155,7 @@ func (r *round) start(rank int) {
 	if r.Layout == loopback {
 		transport = "tcp"
 	}
-	p.Env = append(os.Environ(), fmt.Sprint("RMA_RANK=", rank), fmt.Sprint("RMA_SIZE=", ranks),
+	p.Env = append(os.Environ(), fmt.Sprint("RMA_RANK=", rank), fmt.Sprint("RMA_SIZE=", len(r.Hosts)),
 		fmt.Sprintf("RMA_ROOT=%s:%d", address(0), 10000+r.Seed%10000), fmt.Sprint("RMA_SECRET=the-secret-of-round-", r.Seed),
 		fmt.Sprint("RMA_TIMEOUT=", timeout), "RMA_TRANSPORT="+transport, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	for _, word := range []string{saysUp, saysReady, saysAt, saysThrough} {
@@ -204,7 +208,7 @@ func (r *round) await(word string, ranks ...int) {
 // interrogate has each rank say what it waits for, and then print its stacks.
 func (r *round) interrogate() {
 	for _, sig := range []os.Signal{syscall.SIGQUIT, syscall.SIGABRT} {
-		for rank := range ranks {
+		for rank := range r.Hosts {
 			r.signal(rank, sig)
 		}
 		time.Sleep(2 * time.Second)
