@@ -1,7 +1,7 @@
 # The first two targets need only Go. Each of the others names what else it needs, from Debian, and
 # fails without it. SHORT=1 picks the short sets of the slow ones, as .ci/run does.
 short = $(if $(SHORT),-short)
-core = ./comm ./mutex ./window/... ./rma ./internal/... ./test/conformance ./test/lifetime
+core = ./comm ./mutex ./window/... ./rma ./internal/... ./test/conformance ./test/lifetime ./test/faults
 
 .PHONY: run test build compare lint test-debug test-race test-install test-cluster test-ib test-arch model chaos
 

@@ -113,7 +113,7 @@ func (c *Comm) Abort(code int) {
 //
 // Closing the world closes this rank's other communicators, windows and mutexes at once. It serves
 // the other ranks until all live ones have closed the world too, and then frees all that this rank
-// holds. Closing any other communicator does not wait, and leaves what was made from it usable.
+// holds; during a panic it does that in the background. Closing any other communicator does not wait, and leaves what was made from it usable.
 func (c *Comm) Close() error {
 	g := c.group()
 	call := g.Begin("comm.Close", -1)

@@ -25,7 +25,8 @@
 // give each its own [Comm.Dup].
 //
 // A buffer of the wrong length on one rank is an error there, and on every rank whose result
-// depends on it. Nobody hangs, and the communicator stays usable.
+// depends on it. Nobody hangs, and the communicator stays usable. So it is with a wrong type or
+// operator. A wrong root or kind of call is [rma.ErrMismatch] too, and may fail all later collectives.
 //
 // # Failures
 //
@@ -35,4 +36,7 @@
 // begins once the death is known. One that is under way may succeed on some ranks only; a constructor
 // never does. Messages between survivors go on. To recover, call [Comm.Revoke] to free the ranks that
 // wait, and [Comm.Shrink] for a communicator of the survivors.
+//
+// A call that needs a rank which has closed the communicator returns [rma.ErrClosed]. Ranks that wait
+// for each other get [rma.ErrDeadlock]. docs/failures.md has the details.
 package comm

@@ -21,7 +21,8 @@ func (c *Comm) AckFailed() []int {
 
 // Agree is collective over the survivors, and gives them all the same answer, whoever dies when:
 // true if all of them said ok. The word of a rank that dies in the call may count too. It works on a
-// revoked communicator, and failures are no error.
+// revoked communicator, and failures are no error, unless the survivors lack a quorum: more than half of
+// the ranks that are not known to have ended, or half with the lowest. That is rma.ErrNoQuorum.
 func (c *Comm) Agree(ok bool) (bool, error) {
 	call := c.group().Begin("comm.Agree", -1)
 	all, err := c.core().Agree(ok)
@@ -41,7 +42,7 @@ func (c *Comm) Revoke() {
 
 // Shrink is collective over the survivors, and returns a new communicator of them, in their old
 // order. It works on a revoked communicator. A rank that dies in the call may be in the result, on
-// all ranks alike.
+// all ranks alike. It needs a quorum, as [Comm.Agree] does.
 func (c *Comm) Shrink() (*Comm, error) {
 	call := c.group().Begin("comm.Shrink", -1)
 	g, err := c.core().Shrink()

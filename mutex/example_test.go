@@ -19,6 +19,7 @@ func Example() {
 		if err != nil {
 			return err
 		}
+		defer g.Close()
 		m := g.For("total")
 		for range 100 {
 			if err := m.Lock(context.Background()); err != nil {
@@ -41,6 +42,7 @@ func ExampleMutex_Token() {
 		if err != nil {
 			return err
 		}
+		defer g.Close()
 		m, tokens := g.For("file"), make([]uint64, 2)
 		for i := range tokens {
 			if err := m.Lock(context.Background()); err != nil {
@@ -67,6 +69,7 @@ func ExampleMutex_Recover() {
 		if err != nil {
 			return err
 		}
+		defer g.Close()
 		m, err := g.Mutex(0, 0)
 		if err != nil {
 			return err
@@ -104,6 +107,7 @@ func ExampleRWMutex() {
 		if err != nil {
 			return err
 		}
+		defer g.Close()
 		m := g.For("table")
 		if err := m.RLock(context.Background()); err != nil {
 			return err

@@ -25,6 +25,7 @@ func Example() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		me := world.Rank()
 		if err := errors.Join(w.Fence(), w.PutValue(int64(me*me), 0, me), w.Fence()); err != nil {
 			return err
@@ -48,6 +49,7 @@ func ExampleCreate() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		if world.Rank() == 1 {
 			dst := make([]int32, 3)
 			if err := errors.Join(w.LockShared(0), w.Get(dst, 0, 2), w.Unlock(0)); err != nil {
@@ -71,6 +73,7 @@ func ExampleAllocateShared() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		copy(w.Local(), fmt.Sprint("r", host.Rank()))
 		all, err := w.SharedAll()
 		if err := errors.Join(err, w.Fence()); err != nil {
@@ -91,6 +94,7 @@ func ExampleCreateDynamic() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		total, disp := []float64{0}, 0
 		if world.Rank() == 0 {
 			if disp, err = w.Attach(total); err != nil {
@@ -124,6 +128,7 @@ func ExampleField() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		hits, err := window.Field[int64](w, "Hits")
 		if err != nil {
 			return err
@@ -146,6 +151,7 @@ func ExampleWindow_FetchAndOp() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		if err := w.LockAll(); err != nil {
 			return err
 		}
@@ -169,6 +175,7 @@ func ExampleWindow_CompareAndSwap() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		if err := w.LockAll(); err != nil {
 			return err
 		}
@@ -192,6 +199,7 @@ func ExampleWindow_PutLayout() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		if world.Rank() == 1 {
 			src, column := []int32{1, 2, 3}, rma.Vector(3, 1, 3)
 			return errors.Join(w.Start([]int{0}), w.PutLayout(src, rma.Contiguous(3), 0, 1, column), w.Complete(), w.Free())
@@ -213,6 +221,7 @@ func ExampleWindow_PutNotify() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		if world.Rank() == 1 {
 			return errors.Join(w.LockAll(), w.PutNotify([]byte("hello"), 0, 0, slot), w.UnlockAll(), w.Free())
 		}
@@ -232,6 +241,7 @@ func ExampleWindow_RGet() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		if err := w.LockAll(); err != nil {
 			return err
 		}
@@ -255,6 +265,7 @@ func Example_misuse() {
 		if err != nil {
 			return err
 		}
+		defer w.Close()
 		fmt.Println(errors.Is(w.PutValue(1, 0, 0), rma.ErrEpoch))
 		if err := w.Lock(0); err != nil {
 			return err

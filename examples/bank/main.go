@@ -40,10 +40,12 @@ func run(world *comm.Comm) error {
 	if err != nil {
 		return err
 	}
+	defer mutexes.Close()
 	w, err := window.Allocate[int64](world, perRank)
 	if err != nil {
 		return err
 	}
+	defer w.Close()
 	for i := range w.Local() {
 		w.Local()[i] = opening
 	}

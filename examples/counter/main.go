@@ -31,10 +31,12 @@ func run(world *comm.Comm) error {
 	if err != nil {
 		return err
 	}
+	defer group.Close()
 	w, err := window.Allocate[int64](world, length)
 	if err != nil {
 		return err
 	}
+	defer w.Close()
 	if err := w.LockAll(); err != nil {
 		return err
 	}

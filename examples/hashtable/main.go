@@ -77,6 +77,7 @@ func run(world *comm.Comm) error {
 	if err != nil {
 		return err
 	}
+	defer t.buckets.Close()
 	// All ranks race to add the same even keys.
 	for key := uint64(2); key <= 2*keys; key += 2 {
 		if err := t.add(key, key); err != nil {

@@ -55,6 +55,7 @@ func solve(world *comm.Comm, n int, steps uint, m method) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer h.w.Close()
 	for range steps {
 		if err := m.exchange(h); err != nil {
 			return nil, err

@@ -88,6 +88,7 @@ func run(world *comm.Comm) error {
 	if err != nil {
 		return err
 	}
+	defer l.nodes.Close()
 	for i := range perRank {
 		if err := l.append(int64(world.Rank()*perRank + i)); err != nil {
 			return err

@@ -34,6 +34,10 @@ func run(world *comm.Comm) error {
 	if err := errors.Join(errA, errB, errC, err); err != nil {
 		return err
 	}
+	defer a.Close()
+	defer b.Close()
+	defer c.Close()
+	defer counter.Close()
 	fill(a.Local(), a.Block(world.Rank()), math.Sin)
 	fill(b.Local(), b.Block(world.Rank()), math.Cos)
 	if err := errors.Join(a.Sync(), b.Sync(), counter.LockAll()); err != nil {

@@ -28,6 +28,8 @@ func run(world *comm.Comm) error {
 	if err != nil {
 		return err
 	}
+	defer q.w.Close()
+	defer q.group.Close()
 	q.doomed = world.Rank() > 0 && world.Rank() == world.Size()-1
 
 	early, err := drain(q)

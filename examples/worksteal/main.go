@@ -100,10 +100,12 @@ func run(world *comm.Comm) error {
 	if err != nil {
 		return err
 	}
+	defer mutexes.Close()
 	w, err := window.Allocate[span](world, 1)
 	if err != nil {
 		return err
 	}
+	defer w.Close()
 	if world.Rank() == 0 {
 		w.Local()[0] = span{0, tasks}
 	}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -84,7 +83,7 @@ func TestDelayAndLoss(t *testing.T) {
 }
 
 func TestOnlyTLSHidesDataAndTheSecretNeverShows(t *testing.T) {
-	for _, tls := range []string{"0", "1"} {
+	for _, tls := range []string{"0", "", "1"} {
 		t.Run("RMA_TLS="+tls, func(t *testing.T) {
 			twoHosts(t, "")
 			recorded := hostB.record(t)
@@ -155,13 +154,9 @@ func TestStrangersAtARunningJob(t *testing.T) {
 
 func TestConformance(t *testing.T) {
 	suite := build(t, "build", "test/conformance/suite")
-	// crypto/tls allocates whenever it reads, so the cases that count allocations hold only without it.
-	encrypted := slices.DeleteFunc(strings.Fields(sh(t, "%s -list", suite)), func(name string) bool {
-		return strings.HasPrefix(name, "allocations/")
-	})
 	for tls, argv := range map[string][]string{
-		"RMA_TLS=0": {suite, fmt.Sprint("-short=", testing.Short())},
-		"RMA_TLS=1": {suite, "-short", "-run", "^(" + strings.Join(encrypted, "|") + ")$"},
+		"RMA_TLS=":  {suite, fmt.Sprint("-short=", testing.Short())},
+		"RMA_TLS=0": {suite, "-short"},
 	} {
 		t.Run(tls, func(t *testing.T) {
 			twoHosts(t, "")

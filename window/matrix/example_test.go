@@ -19,6 +19,7 @@ func Example() {
 		if err != nil {
 			return err
 		}
+		defer m.Close()
 		patch := mat.NewDense(2, 2, []float64{1, 2, 0, -1})
 		if err := errors.Join(m.Accumulate(patch, 1, 1, rma.Sum), m.Sync()); err != nil {
 			return err
@@ -49,6 +50,7 @@ func ExampleMatrix_Local() {
 		if err != nil {
 			return err
 		}
+		defer m.Close()
 		block, local := m.Block(world.Rank()), m.Local()
 		for i := range block.Rows {
 			for j := range block.Cols {
