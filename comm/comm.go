@@ -117,7 +117,11 @@ func (c *Comm) Abort(code int) {
 func (c *Comm) Close() error {
 	g := c.group()
 	call := g.Begin("comm.Close", -1)
-	err := call.End(0, g.Close())
+	err := g.Close()
+	if err == nil && g.IsWorld() {
+		err = c.core().Team().Leftover()
+	}
+	err = call.End(0, err)
 	if g.IsWorld() && g.Node.Progress.Closed() {
 		return cmp.Or(err, group.Named("comm.Close", -1, c.core().Finish()))
 	}

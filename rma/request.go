@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/onesided/onesided/internal/progress/request"
 )
@@ -36,7 +37,7 @@ func (r *Request) Wait(ctx context.Context) (err error) {
 }
 
 func sleep(ctx context.Context, s *request.State) error {
-	done := s.Done()
+	done := s.Awaited()
 	return s.Driver().Await(ctx, func(interrupt <-chan struct{}) {
 		select {
 		case <-done:
@@ -55,7 +56,7 @@ func (r *Request) Test() (bool, error) {
 	s := r.state()
 	if !s.Finished() {
 		if s.Driver().Poll(); !s.Finished() {
-			s.Need()
+			s.Polled()
 			return false, nil
 		}
 	}
@@ -63,7 +64,7 @@ func (r *Request) Test() (bool, error) {
 }
 
 // Done returns a channel that closes when the operation is complete, with no further call.
-func (r *Request) Done() <-chan struct{} { return r.state().Done() }
+func (r *Request) Done() <-chan struct{} { return r.state().Awaited() }
 
 // WaitAll waits for every request, even after one has failed, and returns the first error.
 func WaitAll(ctx context.Context, reqs ...*Request) (first error) {
@@ -79,7 +80,7 @@ func WaitAll(ctx context.Context, reqs ...*Request) (first error) {
 // requests, and returns -1 if all are nil or ctx ends first. Set a returned request to nil before
 // the next call. It takes at most 65,535 pending requests.
 func WaitAny(ctx context.Context, reqs ...*Request) (_ int, err error) {
-	const op, most = "rma.WaitAny", 65535
+	const op = "rma.WaitAny"
 	index := slices.IndexFunc(reqs, func(r *Request) bool { return r != nil })
 	if index < 0 {
 		return -1, nil
@@ -97,24 +98,43 @@ func WaitAny(ctx context.Context, reqs ...*Request) (_ int, err error) {
 		first.Driver().Spin(ctx, found)
 	}
 	if !found() {
-		cases := []reflect.SelectCase{{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}}
-		for _, r := range reqs {
-			if r != nil {
-				cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(r.Done())})
-			}
-		}
-		if n := len(cases) - 1; n > most {
-			return -1, &Error{Op: op, Rank: -1, Err: fmt.Errorf("%w: %d requests; at most %d", ErrArg, n, most)}
-		}
-		err := first.Driver().Await(ctx, func(interrupt <-chan struct{}) {
-			if len(cases) <= most { // else Select has no room for it
-				cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(interrupt)})
-			}
-			reflect.Select(cases)
-		})
-		if !found() {
+		if err := sleepForAny(ctx, first.Driver(), reqs); !found() {
 			return -1, &Error{Op: op, Rank: -1, Err: cmp.Or(err, ctx.Err())}
 		}
 	}
 	return index, reqs[index].state().Err()
+}
+
+func sleepForAny(ctx context.Context, driver request.Driver, reqs []*Request) error {
+	const most, pollPeriod = 65535, 100 * time.Millisecond
+	var cases []reflect.SelectCase
+	add := func(ch reflect.Value) { cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: ch}) }
+	allOwned := true
+	for _, r := range reqs {
+		if r != nil {
+			add(reflect.ValueOf(r.state().Done()))
+			allOwned = allOwned && r.state().Owned()
+		}
+	}
+	if len(cases) > most {
+		return fmt.Errorf("%w: %d requests; at most %d", ErrArg, len(cases), most)
+	}
+	add(reflect.ValueOf(ctx.Done()))
+	return driver.Await(ctx, func(interrupt <-chan struct{}) {
+		ticks := time.NewTicker(pollPeriod)
+		defer ticks.Stop()
+		if len(cases) < most { // else Select has no room for these
+			if add(reflect.ValueOf(interrupt)); allOwned {
+				add(reflect.ValueOf(ticks.C))
+			}
+		}
+		for {
+			if i, _, _ := reflect.Select(cases); cases[i].Chan.Type() != reflect.TypeOf(ticks.C) {
+				return
+			}
+			for _, r := range reqs {
+				r.state().Polled()
+			}
+		}
+	})
 }

@@ -41,6 +41,7 @@ func construct[T any](c *comm.Comm, flavor Flavor, n int, mem []byte, opts []Opt
 	cfg := configure(flavor, opts)
 	cfg.SetType(datatype.Of[T]())
 	v, err := win.New((*communicator.Comm)(c), cfg, n, mem)
+	cfg.Comm = v.Window().Comm()
 	return typed[T](v, err)
 }
 

@@ -18,10 +18,7 @@ func (c *Team) Barrier() (err error) {
 		c.disseminate()
 	}
 	// A rank that only sent in a collective cannot tell that its peers were in another. Its messages can.
-	const recent = 1 << 12
-	if from, got, ok := c.m.Oldest(); ok && uint16(c.number)-got.Number < recent {
-		c.giveUp(c.outOfStep(from))
-	}
+	c.giveUp(c.unreceived(c.number))
 	c.end(&err)
 	return err
 }
@@ -103,7 +100,7 @@ func (c *Team) awaitToken(step, from int) {
 		}
 	}
 	var err error
-	w := c.g.Wait(eventToken, "Barrier", from, nil)
+	w := c.g.Wait(eventToken, c.barrierName(), from, nil)
 	for err == nil && !t.any() {
 		if err = w.Pause(context.Background()); err == nil && !t.any() {
 			err = c.m.StepErr(from)
@@ -116,4 +113,11 @@ func (c *Team) awaitToken(step, from int) {
 		t.taken++
 	}
 	c.giveUp(err)
+}
+
+func (c *Team) barrierName() string {
+	if c.g.Service(group.ResourceKinds) != nil {
+		return "Fence"
+	}
+	return "Barrier"
 }

@@ -70,3 +70,24 @@ func (c *Team) mismatch(peer, theirs, mine int) error {
 func (c *Team) outOfStep(peer int) error {
 	return group.Blame(peer, fmt.Errorf("%w: its collectives and rank %d's differ in kind, root or order", rma.ErrMismatch, c.g.Me))
 }
+
+// unreceived returns the error for a message that is left over from a collective up to a number, or nil.
+func (c *Team) unreceived(number uint64) error {
+	const recent = 1 << 12
+	if from, its, ok := c.m.Oldest(); ok && uint16(number)-its < recent {
+		return c.outOfStep(from)
+	}
+	return nil
+}
+
+// Leftover returns the mismatch that no collective of a closed group has reported, or nil.
+func (c *Team) Leftover() error {
+	if !c.mu.TryLock() { // Close has cut one short
+		return nil
+	}
+	defer c.mu.Unlock()
+	if c.aborted.Load() != nil || c.erred || c.g.Revoked() {
+		return nil
+	}
+	return c.unreceived(c.number)
+}

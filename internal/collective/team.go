@@ -40,6 +40,7 @@ type Team struct {
 	err       error
 	broken    bool // the schedule is left
 	diverged  bool
+	erred     bool // some collective has returned an error
 	small     []byte
 	large     *[]byte
 }
@@ -78,7 +79,7 @@ func (c *Team) Refuse(err error) error {
 // end ends the collective, and stores its error.
 func (c *Team) end(err *error) {
 	if *err = c.err; c.err != nil {
-		c.err, c.broken, c.diverged = nil, false, false
+		c.err, c.broken, c.diverged, c.erred = nil, false, false, true
 	}
 	if c.large != nil {
 		spareScratch.Put(c.large)

@@ -70,6 +70,7 @@ func Start(cfg node.Config) (*Comm, error) {
 	var world *Comm
 	cfg.Prepare = func(n *node.Node) (err error) {
 		r.node, r.flow = n, message.NewFlowControl(n)
+		n.Watchdog.Report = r.report
 		r.registry = group.NewRegistry(n, r.flow.Deliver)
 		if world, err = r.newComm(nil); err != nil {
 			return err

@@ -77,8 +77,10 @@ func (d *Watchdog) inquire() {
 	}
 	lines := d.describe(ranks)
 	if result == unsure {
-		d.logged = true
-		fmt.Fprintf(os.Stderr, "onesided: these ranks wait for each other, and go on waiting, since another goroutine may end that:\n\t%s\n", strings.Join(lines, "\n\t"))
+		if d.logged = true; strings.Contains(strings.Join(lines, ""), "to free") {
+			lines = append(lines, "A deferred Free may be holding back an error. Defer Close instead, which does not wait.")
+		}
+		fmt.Fprintf(os.Stderr, "onesided: these ranks wait for each other, and go on waiting, since a goroutine or a context may end that:\n\t%s\n", strings.Join(lines, "\n\t"))
 		return
 	}
 	for _, rank := range slices.Backward(ranks) {

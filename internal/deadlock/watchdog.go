@@ -72,6 +72,8 @@ type Watchdog struct {
 	engine  *progress.Engine
 	members *membership.View
 
+	// Report describes what this rank waits for, one line each. It is set before the first wait.
+	Report func() []string
 	// Closing says that the world is being closed, so that no goroutine can end a wait any more.
 	Closing atomic.Bool
 	// Found says that this rank has been in a deadlock.
@@ -105,7 +107,7 @@ type answer struct {
 // Init readies a rank's watchdog.
 func (d *Watchdog) Init(rank int, router *route.Router, engine *progress.Engine, members *membership.View) {
 	d.rank, d.router, d.engine, d.members, d.open = rank, router, engine, members, map[uint64]chan<- answer{}
-	engine.OnStall = d.tick
+	engine.OnStall, d.Report = d.tick, engine.Waits
 	_, _ = router.Register(d) // the second cannot fail
 }
 
@@ -148,6 +150,7 @@ func (d *Watchdog) observe() (version uint64, quiet bool) {
 // needs returns the ranks that could end a wait here, or nil for all. It reports whether this rank is blocked.
 func (d *Watchdog) needs() (ranks []int, blocked bool) {
 	sleepers, all := d.engine.Sleepers(), d.engine.InProcess // goroutines cannot be told apart by rank
+	requests := d.engine.Requests() > 0
 	objects := map[Object]bool{}
 	for _, s := range sleepers {
 		switch o := d.object(s); {
@@ -165,10 +168,10 @@ func (d *Watchdog) needs() (ranks []int, blocked bool) {
 		}
 	}
 	slices.Sort(ranks)
-	if ranks = slices.Compact(ranks); all || len(ranks) == len(d.engine.Peers) || 4*len(ranks) > transport.MinPayload {
+	if ranks = slices.Compact(ranks); all || requests || len(ranks) == len(d.engine.Peers) || 4*len(ranks) > transport.MinPayload {
 		ranks = nil
 	}
-	return ranks, len(sleepers) > 0
+	return ranks, len(sleepers) > 0 || requests
 }
 
 // Place implements route.Object.
@@ -202,7 +205,7 @@ func (d *Watchdog) serve(h transport.Header) answer {
 	switch {
 	case h.Kind == kindPing:
 	case h.Kind == kindDescribe:
-		lines := d.engine.Waits()
+		lines := d.Report()
 		text := strings.Join(lines[:min(len(lines), mostLines)], "\n")
 		a.payload = []byte(text[:min(len(text), transport.MinPayload/(2*mostLines))])
 	case !quiet || h.Kind != kindSurvey && h.X != version:
@@ -237,8 +240,10 @@ func (d *Watchdog) examine(goroutines bool) status {
 		return active
 	}
 	d.unflushed = nil
-	start := sys.Now()
+	start, sleepers := sys.Now(), d.engine.Sleepers()
 	switch {
+	case slices.ContainsFunc(sleepers, func(s progress.Sleeper) bool { return s.Cancellable }):
+		return unsure
 	case !goroutines || d.Closing.Load() && !d.engine.InProcess:
 		return stuck
 	case start < d.nextDump:
@@ -246,10 +251,10 @@ func (d *Watchdog) examine(goroutines bool) status {
 	}
 	all := sys.Goroutines()
 	d.nextDump = start + 20*(sys.Now()-start) // a dump stops the world
-	if d.engine.InProcess {
-		return classify(withoutCallers(all), -1)
+	if !d.engine.InProcess {
+		return classify(all, len(sleepers))
 	}
-	return classify(all, len(d.engine.Sleepers()))
+	return classify(withoutCallers(all), -1)
 }
 
 func (d *Watchdog) isGone(rank int) bool { return d.members.Gone(rank) != nil }

@@ -116,6 +116,7 @@ func (s *Server) Enqueue(rank int, mode Mode) {
 	if now := sys.Now(); mode == Read {
 		r.bypassAt = now + s.bypass[rank].duration()
 		s.setTimer(now, r.bypassAt)
+		s.table.g.Node.Progress.Timed(r.bypassAt)
 	}
 	s.enqueue(client{0, rank}, r, &s.epoch)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 func (c *Client) wait(event uint64) progress.Waiter {
@@ -34,6 +35,9 @@ func (c *Client) Await(ctx context.Context, mode Mode) (Outcome, error) {
 	defer w.End()
 	if t.Quantum != 0 && c.wire == nil && c.Far(me, 0) { // a whole quantum comes first
 		w.SkipSpinning()
+	}
+	if mode == Read && !t.Mutex {
+		t.g.Node.Progress.Timed(sys.Now() + c.bypass.duration())
 	}
 	var err error
 	for seen := before - 1; err == nil; {

@@ -228,7 +228,7 @@ func (a *simulated) shrink() {
 		}
 		for rank, l := range a.links {
 			if b.Failed(rank) && !l.gone {
-				a.Rules.Evict(rank, errors.New("another rank lost it"))
+				a.Evict(rank, errors.New("another rank lost it"))
 				return
 			}
 		}

@@ -97,6 +97,7 @@ func (v *View) Init(rank, size int, router *route.Router, engine *progress.Engin
 // the process ids of those on its host.
 func (v *View) Configure(timeout time.Duration, near func(rank int) bool, pids []int) {
 	v.rules, v.pids = NewRules(v.rank, len(v.peers), timeout, near, (*effects)(v)), pids
+	v.rules.Tick(sys.Now(), false)
 }
 
 // apply runs some of the rules, and then their effects.
@@ -279,9 +280,10 @@ func (v *View) heed(m *heldMessage) {
 		v.mu.Lock()
 		trust := v.rules.Trust(v.held[0].from)
 		v.mu.Unlock()
-		if trust == Hold {
+		switch trust {
+		case Hold:
 			return
-		} else if trust == Believe {
+		case Believe:
 			v.held[0].act()
 		}
 	}

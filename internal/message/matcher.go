@@ -4,6 +4,7 @@ package message
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/transport"
@@ -31,11 +32,14 @@ type Matcher struct {
 	stepErr func(peer int) error // why the current collective cannot end, or nil
 	step    transfer             // the receive of that collective
 
-	mu     sync.Mutex
-	boxes  [2]mailbox // of point-to-point messages, and of collectives
-	serial uint64     // counts the transfers
-	moving map[uint32]*transfer
-	ticket uint32
+	vainSince atomic.Int64 // see polledInVain
+
+	mu        sync.Mutex
+	boxes     [2]mailbox // of point-to-point messages, and of collectives
+	serial    uint64     // counts the transfers
+	moving    map[uint32]*transfer
+	ticket    uint32
+	discarded transport.Header // of the first message of a collective that was thrown away
 }
 
 // Init attaches the matcher to a group.

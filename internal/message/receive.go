@@ -3,12 +3,14 @@ package message
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/errcodec"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/progress/request"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -75,8 +77,9 @@ func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8, number uint1
 
 // Pending is a receive that nobody waits in.
 type Pending struct {
-	m *Matcher
-	t transfer
+	m    *Matcher
+	from int
+	t    transfer
 }
 
 // StartReceive is Receive that does not wait. It fills in p, and returns its request.
@@ -89,8 +92,7 @@ func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.Stat
 		p.t.envelope, p.t.typ = envelope{ProcNull, AnyTag}, d.Type
 		return nil, nil
 	}
-	p.t.req = request.New(&m.g.Node.Progress)
-	p.t.req.Owner = p
+	p.from, p.t.req = from, request.NewOwned(&m.g.Node.Progress, p)
 	m.startReceive(&p.t, d, from, tag, flagUnneeded)
 	return p.t.req, nil
 }
@@ -105,6 +107,30 @@ func (p *Pending) Need() {
 		m.g.Follow(int(t.peer))
 		m.check(t)
 	}
+}
+
+// Polled implements request.Owner.
+func (p *Pending) Polled() {
+	if p.m.polledInVain(p.from) {
+		p.Need()
+	}
+}
+
+// polledInVain notes a poll for a message, and reports whether all polls have for long been of sources
+// that have departed. A program that polls several needs none of them in particular.
+func (m *Matcher) polledInVain(from int) bool {
+	const long = 500 * time.Millisecond
+	if from != AnySource {
+		m.g.Follow(from)
+	}
+	switch since := m.vainSince.Load(); {
+	case from != AnySource && m.g.Absent(from) != nil:
+		now := int64(sys.Now())
+		return !m.vainSince.CompareAndSwap(0, now) && since != 0 && now-since > int64(long)
+	case since != 0:
+		m.vainSince.Store(0)
+	}
+	return false
 }
 
 // Status describes the message, or is NoStatus until the receive is complete.
@@ -291,13 +317,14 @@ func (m *Matcher) Probe(typ *datatype.Type, from, tag int, wait bool) (Status, b
 	if from == ProcNull {
 		return nullStatus, true, nil
 	}
-	if m.g.Node.Progress.Poll(); from != AnySource {
-		m.g.Follow(from)
+	var flags uint8
+	if m.g.Node.Progress.Poll(); !wait && !m.polledInVain(from) {
+		flags = flagUnneeded
 	}
 	w := m.g.Wait(eventArrival, "a message", from, nil)
 	defer w.End()
 	for {
-		if status, found, err := m.peek(typ, envelope{int32(from), int32(tag)}); found || err != nil || !wait {
+		if status, found, err := m.peek(typ, envelope{int32(from), int32(tag)}, flags); found || err != nil || !wait {
 			return status, found, err
 		}
 		if err := w.Pause(context.Background()); err != nil {
@@ -306,12 +333,12 @@ func (m *Matcher) Probe(typ *datatype.Type, from, tag int, wait bool) (Status, b
 	}
 }
 
-func (m *Matcher) peek(typ *datatype.Type, pattern envelope) (Status, bool, error) {
+func (m *Matcher) peek(typ *datatype.Type, pattern envelope, flags uint8) (Status, bool, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	msg := m.box(0).message(pattern)
 	if msg == nil {
-		return NoStatus, false, m.obstacle(pattern.peer, 0)
+		return NoStatus, false, m.obstacle(pattern.peer, flags)
 	}
 	status := Status{Source: int(msg.peer), Tag: int(msg.tag)}
 	if err := m.checkType(typ, &msg.head); err != nil {

@@ -87,16 +87,17 @@ func (m *Matcher) sendError(out *Outgoing) error {
 // StepErr returns why a step of the current collective with a peer can never end, or nil.
 func (m *Matcher) StepErr(peer int) error { return m.obstacle(int32(peer), flagCollective) }
 
-// Oldest describes the oldest message of a collective that no step has received.
-func (m *Matcher) Oldest() (from int, got Incoming, ok bool) {
+// Oldest returns the sender and the number of the oldest message of a collective that no step has received.
+func (m *Matcher) Oldest() (from int, number uint16, ok bool) {
 	q := &m.box(flagCollective).messages
-	if q.length.Load() == 0 {
-		return 0, got, false
+	if q.length.Load() == 0 && m.g.Usable() == nil {
+		return 0, 0, false
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if q.head == nil {
-		return 0, got, false
+	h := m.discarded
+	if q.head != nil {
+		h = q.head.head
 	}
-	return int(q.head.peer), Incoming{Tag: int(q.head.tag), Number: q.head.head.Code}, true
+	return int(h.A), h.Code, h.Kind != 0
 }

@@ -173,6 +173,9 @@ func (m *Matcher) sweep() {
 
 // discard drops a message that nobody will receive.
 func (m *Matcher) discard(h *transport.Header, payload []byte) {
+	if h.Flags&flagCollective != 0 && m.discarded.Kind == 0 {
+		m.discarded = *h
+	}
 	if h.Kind == kindEager {
 		m.flow.refund(m.g.World(int(h.A)), len(payload))
 	} else {

@@ -10,7 +10,7 @@ import (
 func (e *Engine) addSleeper(ctx context.Context, key Key, purpose Purpose, passive bool) *sleeper {
 	s := spareSleepers.Get().(*sleeper)
 	_, bounded := ctx.Deadline()
-	s.Sleeper, s.passive = Sleeper{key, purpose, sys.Now(), bounded}, passive
+	s.Sleeper, s.passive = Sleeper{key, purpose, sys.Now(), bounded, ctx.Done() != nil}, passive
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if s.next = e.sleepers[key]; s.next != nil {
@@ -63,7 +63,10 @@ func (e *Engine) Expect(delta int) {
 	defer e.mu.Unlock()
 	if e.expect(delta); delta < 0 {
 		e.woke.Store(true)
+	} else if !e.watching {
+		e.watch()
 	}
+	e.version++
 }
 
 func (e *Engine) expect(delta int) {

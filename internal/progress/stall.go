@@ -26,7 +26,7 @@ func (e *Engine) watch() {
 		e.OnStall()
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if e.watching = false; len(e.sleepers) > 0 {
+		if e.watching = false; len(e.sleepers) > 0 || e.expected > 0 {
 			e.watch()
 		}
 	})
@@ -47,6 +47,13 @@ func (e *Engine) each(f func(*sleeper)) {
 func (e *Engine) Sleepers() (all []Sleeper) {
 	e.each(func(s *sleeper) { all = append(all, s.Sleeper) })
 	return all
+}
+
+// Requests returns the number of pending requests whose channel the program has asked for.
+func (e *Engine) Requests() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.expected - int(e.sleeping.Load())
 }
 
 // TakeStalled returns the sleepers that have stalled since the last call.
@@ -108,9 +115,7 @@ func (e *Engine) Waits() (lines []string) {
 		}
 		lines = append(lines, fmt.Sprintf("%s, since %v", line, (sys.Now()-w.Since).Round(time.Millisecond)))
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if requests := e.expected - int(e.sleeping.Load()); requests > 0 {
+	if requests := e.Requests(); requests > 0 {
 		lines = append(lines, fmt.Sprintf("waits for requests: %d", requests))
 	}
 	slices.Sort(lines)

@@ -44,8 +44,9 @@ type Detailer interface{ Detail() string }
 type Sleeper struct {
 	Key Key
 	Purpose
-	Since   time.Duration
-	Bounded bool // its context has a deadline
+	Since       time.Duration
+	Bounded     bool // its context has a deadline
+	Cancellable bool // its context can end, perhaps by a timer or a signal
 }
 
 type sleeper struct {

@@ -1,6 +1,10 @@
 package transport
 
-import "time"
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+)
 
 // A partition that lasts nine tenths of the timeout must leave time for a heartbeat and a redial.
 const beatsPerTimeout = 32
@@ -23,9 +27,11 @@ type Judge func(rank int, contact Contact, silence time.Duration) error
 
 // Pulse is a transport as [Heartbeat] drives it.
 type Pulse interface {
-	// Beat sends a heartbeat if there is a connection, and reports whether the peer has given a sign of
-	// life since the last call. It is called for every rank of the world.
-	Beat(rank int, silence time.Duration) (contact Contact, heard bool)
+	// Beat sends a heartbeat on every connection. Calls may overlap, and none waits for a lock.
+	Beat()
+	// Sense reports whether a peer has given a sign of life since the last call. It is called for every
+	// rank of the world.
+	Sense(rank int, silence time.Duration) (contact Contact, heard bool)
 	// Expire evicts a peer, and adds what the transport knows to the cause.
 	Expire(rank int, cause error)
 }
@@ -39,11 +45,11 @@ func ShorterTimeout(a, b time.Duration) time.Duration {
 }
 
 // Heartbeat shows peers that this rank runs, and has cfg.Judge decide about their silence. It returns
-// when stop closes. least is the shortest timeout of this rank and its peers.
+// once its goroutines, which spawn starts, are running; they end when stop closes. least is the shortest timeout of this rank and its peers.
 //
 // Silence is counted in ticks, and a ticker drops those that are missed. So the time for which this
 // process was itself stopped is held against nobody.
-func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse) {
+func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, spawn func(func())) {
 	if least <= 0 {
 		return
 	}
@@ -56,29 +62,47 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse) 
 			return nil
 		}
 	}
+	// A goroutine that a timer wakes runs next on its processor, unless another is woken just after it. Then
+	// it waits behind all that can run, for seconds if those are thousands. So several goroutines take the
+	// ticks in turn, and no two tickers keep in step.
+	const beaters = 16
 	period := max(least/beatsPerTimeout, time.Millisecond)
+	period -= rand.N(period / 8)
 	ticker := time.NewTicker(period)
-	defer ticker.Stop()
+	var judging sync.Mutex
 	silences, contacts := make([]time.Duration, len(cfg.Arch)), make([]Contact, len(cfg.Arch))
-	for {
-		select {
-		case <-stop:
-			return
-		case <-ticker.C:
+	sense := func(rank int) {
+		contact, heard := p.Sense(rank, silences[rank])
+		if rank == cfg.Rank {
+			contact, heard = Connected, true
 		}
-		for rank := range silences {
-			contact, heard := p.Beat(rank, silences[rank])
-			if rank == cfg.Rank {
-				contact, heard = Connected, true
+		if silences[rank] += period; heard || contact == Unwatched || contacts[rank] == Shortage && contact != Shortage {
+			silences[rank] = 0
+		}
+		if contacts[rank] = contact; contact != Unwatched && cfg.Timeout > 0 {
+			if cause := judge(rank, contact, silences[rank]); cause != nil {
+				p.Expire(rank, cause)
 			}
-			if silences[rank] += period; heard || contact == Unwatched || contacts[rank] == Shortage && contact != Shortage {
-				silences[rank] = 0
-			}
-			if contacts[rank] = contact; contact != Unwatched && cfg.Timeout > 0 {
-				if cause := judge(rank, contact, silences[rank]); cause != nil {
-					p.Expire(rank, cause)
+		}
+	}
+	var started sync.WaitGroup
+	defer started.Wait()
+	for range beaters {
+		started.Add(1)
+		spawn(func() {
+			for started.Done(); ; {
+				select {
+				case <-stop:
+					return
+				case <-ticker.C:
+				}
+				if p.Beat(); judging.TryLock() {
+					for rank := range silences {
+						sense(rank)
+					}
+					judging.Unlock()
 				}
 			}
-		}
+		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/onesided/onesided/internal/communicator"
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/rma"
@@ -17,6 +18,9 @@ const maxSlots = 1 << 16
 // Config is what a window is made with.
 type Config struct {
 	Slots int
+
+	// Comm is the communicator that the window works on, once it is made.
+	Comm *communicator.Comm
 
 	op     string // the constructor
 	flavor Flavor

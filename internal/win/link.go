@@ -135,7 +135,8 @@ func (l *link) await(number uint64, leaving bool) error {
 			return *err
 		}
 		if err := wait.Pause(context.Background()); err != nil {
-			l.fail(err) // its messages cannot be taken back
+			l.fail(err) // replies may yet come, so the link cannot be used again
+			w.g.Post(l.rank, transport.Header{Kind: kindLeave}, nil, 0)
 		}
 	}
 	return nil

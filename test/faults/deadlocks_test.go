@@ -30,10 +30,10 @@ var deadlocks = map[string]program{
 	}},
 	"two-epoch-locks": {ranks: 2, body: lockWindowsInTurn},
 	"nobody-is-left-to-send": {ranks: 2, body: func(c *comm.Comm) error {
-		ctx, stop := signal.NotifyContext(forever, os.Interrupt)
+		_, stop := signal.NotifyContext(forever, os.Interrupt)
 		defer stop()
 		if c.Rank() == 0 {
-			is(must(comm.Irecv(c, []byte{0}, comm.AnySource, 0)).Wait(ctx), rma.ErrDeadlock, "rank 1 waits for all ranks to close")
+			is(must(comm.Irecv(c, []byte{0}, comm.AnySource, 0)).Wait(forever), rma.ErrDeadlock, "receive from any rank", "rank 1 waits for all ranks to close")
 		}
 		return nil
 	}},
@@ -47,6 +47,22 @@ var deadlocks = map[string]program{
 		})
 		return errOf(comm.Recv(c, []byte{0}, 1-c.Rank(), 0))
 	}},
+	"none-with-a-context": {ranks: 2, prints: "Defer Close instead", body: func(c *comm.Comm) error {
+		w := must(window.Allocate[int64](c, 1))
+		ctx, cancel := context.WithCancel(forever)
+		if time.AfterFunc(patience, cancel); c.Rank() == 0 {
+			is(w.WaitNotify(ctx, 0, 1), context.Canceled)
+		}
+		return w.Free()
+	}},
+	"none-on-a-channel": {ranks: 2, prints: "rank 1 has an unmatched receive from world rank 0", body: func(c *comm.Comm) error {
+		r := must(comm.Irecv(c, []byte{0}, 1-c.Rank(), 0))
+		select {
+		case <-r.Done():
+		case <-time.After(patience):
+		}
+		return nil
+	}},
 	"none-with-a-deadline": {ranks: 2, body: func(c *comm.Comm) error {
 		w := must(window.Allocate[int64](c, 1))
 		ctx, cancel := context.WithTimeout(forever, patience)
@@ -56,7 +72,8 @@ var deadlocks = map[string]program{
 		}
 		return w.Free()
 	}},
-	"none-behind-a-quantum": {ranks: 2, body: waitOutAQuantum},
+	"none-for-a-reader-that-will-pass": {ranks: 3, body: bypassOften},
+	"none-behind-a-quantum":            {ranks: 2, body: waitOutAQuantum},
 }
 
 func freeAgainstBarrier(c *comm.Comm) error {
@@ -124,6 +141,30 @@ func waitOutAQuantum(c *comm.Comm) error {
 		check(c.Barrier(), m.Lock(forever))
 	}
 	return errors.Join(m.Unlock(), c.Barrier())
+}
+
+// A reader waits twice as long each time before it passes a writer, in the end for five seconds.
+func bypassOften(c *comm.Comm) error {
+	w := must(window.Allocate[int64](c, 1))
+	draw := func(lock func(int, ...window.Assert) error) { check(lock(0), errOf(w.FetchAndOp(1, 0, 0, rma.Sum))) }
+	if c.Rank() == 0 {
+		draw(w.LockShared)
+	}
+	switch check(c.Barrier()); c.Rank() {
+	case 0:
+		check(errOf(comm.Recv(c, []byte{0}, 1, 0)), w.Unlock(0))
+	case 1:
+		time.Sleep(200 * time.Millisecond) // so that the writer waits by now
+		for range 9 {
+			draw(w.LockShared)
+			check(w.Unlock(0))
+		}
+		check(comm.Send(c, []byte{0}, 0, 0))
+	case 2:
+		draw(w.Lock)
+		check(w.Unlock(0))
+	}
+	return w.Free()
 }
 
 func TestDeadlockOfGoroutines(t *testing.T) {

@@ -3,7 +3,6 @@ package faults
 import (
 	"cmp"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -32,9 +31,13 @@ var mistakes = map[string]program{
 	"error-while-holding":            {ranks: 3, fails: true, prints: "rank 1: no input file", body: failWhileHolding},
 	"calls-that-need-a-closed-rank":  {ranks: 4, body: needAClosedRank},
 	"epochs-that-need-a-closed-rank": {ranks: 3, body: needAClosedWindow},
+	"one-of-several-sources-is-done": {ranks: 3, body: pollSeveral},
 	"a-closed-rank-still-serves":     {ranks: 2, body: useAClosedRank},
 	"collectives-that-differ":        {ranks: 5, body: differ},
-	"a-slow-rank-does-not-differ":    {ranks: 5, body: beSlow},
+	"the-last-collective-differs": {ranks: 2, fails: true, prints: "comm.Close: rank", body: func(c *comm.Comm) error {
+		return comm.Bcast(c, []byte{0}, c.Rank())
+	}},
+	"a-slow-rank-does-not-differ": {ranks: 5, body: beSlow},
 }
 
 func failAfter(c *comm.Comm, deferred, fail func() error) error {
@@ -73,8 +76,17 @@ func needAClosedRank(world *comm.Comm) error {
 		func(c *comm.Comm) error { return comm.Send(c, long, closer, 0) },
 		func(c *comm.Comm) error { return must(comm.Irecv(c, one, closer, 0)).Wait(forever) },
 		func(c *comm.Comm) error {
+			return errOf(rma.WaitAny(forever, must(comm.Irecv(c, one, closer, 0)).Request, must(comm.Irecv(c, one, closer, 1)).Request))
+		},
+		func(c *comm.Comm) (err error) {
+			for ; err == nil; time.Sleep(time.Millisecond) {
+				_, _, err = comm.Iprobe[int64](c, closer, 0)
+			}
+			return err
+		},
+		func(c *comm.Comm) error {
 			unneeded := must(comm.Irecv(c, one, closer, 1))
-			for r := must(comm.Irecv(c, one, closer, 0)); ; runtime.Gosched() {
+			for r := must(comm.Irecv(c, one, closer, 0)); ; time.Sleep(time.Millisecond) {
 				if done, err := r.Test(); done {
 					expect(unneeded.Cancel(), "a receive that nobody waited for could not be cancelled")
 					return err
@@ -110,6 +122,23 @@ func needAClosedWindow(c *comm.Comm) error {
 		check(w.Close(), c.Barrier())
 	}
 	return nil
+}
+
+func pollSeveral(c *comm.Comm) (err error) {
+	for tag := 0; tag < 2 && c.Rank() == 2; tag++ {
+		time.Sleep(time.Second)
+		check(comm.Send(c, []byte{1}, 0, tag))
+	}
+	if c.Rank() != 0 {
+		return nil
+	}
+	idle, busy := must(comm.Irecv(c, []byte{0}, 1, 0)), must(comm.Irecv(c, []byte{0}, 2, 0))
+	expect(must(rma.WaitAny(forever, idle.Request, busy.Request)) == 1 && idle.Cancel(), "the wrong receive has ended")
+	for found, i := false, 0; !found && err == nil; i++ {
+		time.Sleep(time.Millisecond)
+		_, found, err = comm.Iprobe[byte](c, 1+i%2, 1)
+	}
+	return err
 }
 
 // Close ends the epoch, and the data that was sent before it arrives.

@@ -9,13 +9,14 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/win"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/window"
 )
 
 // Matrix is one rank's handle on a distributed matrix.
 type Matrix struct {
-	comm  *comm.Comm
+	comm  *comm.Comm              // the window's own, so that Sync hears of a rank's Free
 	win   *window.Window[float64] // the local block, row-major; in a LockAll epoch until Free
 	grid  grid
 	freed atomic.Bool
@@ -57,15 +58,16 @@ func New(c *comm.Comm, rows, cols int, opts ...Option) (*Matrix, error) {
 	if err := cmp.Or(agree(c, rows, cols, g), refusal); err != nil {
 		return nil, rename(op, err)
 	}
-	win, err := window.Allocate[float64](c, g.length(c.Rank()))
+	var made *win.Config
+	w, err := window.Allocate[float64](c, g.length(c.Rank()), func(cfg *win.Config) { made = cfg })
 	if err != nil {
 		return nil, rename(op, err)
 	}
-	if err := win.LockAll(window.NoCheck); err != nil {
-		_ = win.Free() // the first error says more
+	if err := w.LockAll(window.NoCheck); err != nil {
+		_ = w.Free() // the first error says more
 		return nil, rename(op, err)
 	}
-	return &Matrix{comm: c, win: win, grid: g}, nil
+	return &Matrix{comm: (*comm.Comm)(made.Comm), win: w, grid: g}, nil
 }
 
 // plan returns the grid, or the zero grid and the reason why there is none.

@@ -20,8 +20,13 @@ type Driver interface {
 	Await(ctx context.Context, wait func(interrupt <-chan struct{})) error
 }
 
-// Owner is an operation that must know whether the program needs it. Need may complete the request.
-type Owner interface{ Need() }
+// Owner is an operation that must know how much the program needs it. Both methods may complete the request.
+type Owner interface {
+	// Need says that the program sleeps until this very request is complete.
+	Need()
+	// Polled says that the program has looked at the request, perhaps among others.
+	Polled()
+}
 
 // Timer is a Driver that records how long its pending requests are waited for.
 type Timer interface {
@@ -54,8 +59,7 @@ func (w Wait) End(op string, err *error) {
 type State struct {
 	driver Driver
 	done   atomic.Bool
-	needed atomic.Bool
-	Owner  Owner // may be nil
+	owner  Owner // may be nil
 
 	mu  sync.Mutex
 	err error // written before done
@@ -64,6 +68,12 @@ type State struct {
 
 // New returns a pending request.
 func New(d Driver) *State { return &State{driver: d} }
+
+// NewOwned is New for an operation that is an Owner.
+func NewOwned(d Driver, o Owner) *State { return &State{driver: d, owner: o} }
+
+// Owned reports whether the request was made by NewOwned.
+func (s *State) Owned() bool { return s.owner != nil }
 
 // Complete ends the request. Only the first call counts.
 func (s *State) Complete(err error) {
@@ -105,7 +115,6 @@ func (s *State) Done() <-chan struct{} {
 	if s.Finished() {
 		return closed
 	}
-	s.Need()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.done.Load() {
@@ -118,9 +127,17 @@ func (s *State) Done() <-chan struct{} {
 	return s.ch
 }
 
-// Need says that the program tests a pending request, or sleeps for it.
-func (s *State) Need() {
-	if s.Owner != nil && !s.needed.Load() && !s.needed.Swap(true) {
-		s.Owner.Need()
+// Awaited is Done for a caller that waits for nothing else.
+func (s *State) Awaited() <-chan struct{} {
+	if !s.Finished() && s.owner != nil {
+		s.owner.Need()
+	}
+	return s.Done()
+}
+
+// Polled tells the owner of a pending request.
+func (s *State) Polled() {
+	if !s.Finished() && s.owner != nil {
+		s.owner.Polled()
 	}
 }

@@ -25,7 +25,7 @@ type peer struct {
 	over  bool
 	cause error // why it was evicted
 
-	beat uint32 // its counter at the last tick; only the heartbeat goroutine touches it
+	beat uint32 // its counter at the last tick; only Sense touches it
 }
 
 // attach opens the way to the peer, unless that is open or shut already.
@@ -128,12 +128,12 @@ func (t *Transport) lose(p *peer) {
 // pulse is the transport as transport.Heartbeat sees it.
 type pulse Transport
 
-// Beat advances this rank's counter, or looks whether a watched peer's has.
-func (t *pulse) Beat(rank int, _ time.Duration) (transport.Contact, bool) {
+// Beat advances this rank's counter.
+func (t *pulse) Beat() { t.inbox.beat.Add(1) }
+
+// Sense looks whether a watched peer's counter has advanced.
+func (t *pulse) Sense(rank int, _ time.Duration) (transport.Contact, bool) {
 	p := t.peers[rank]
-	if rank == t.cfg.Rank {
-		t.inbox.beat.Add(1)
-	}
 	if p == nil || !p.watched.Load() || p.exited.Load() {
 		return transport.Unwatched, false
 	}

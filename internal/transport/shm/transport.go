@@ -80,7 +80,7 @@ func (t *Transport) Start(addresses [][]byte) error {
 	if err != nil {
 		return err
 	}
-	t.goWork(func() { transport.Heartbeat(&t.cfg, least, t.done, (*pulse)(t)) })
+	transport.Heartbeat(&t.cfg, least, t.done, (*pulse)(t), t.workers.Go)
 	t.serving.Go(func() { transport.Serve(&t.cfg, (*source)(t)) })
 	return nil
 }

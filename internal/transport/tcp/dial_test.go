@@ -169,9 +169,9 @@ func TestLargePayloadGoesStraightToItsPlace(t *testing.T) {
 	w[1].OnPlace = func(int, transport.Header, int) []byte { return window }
 	direct := make(chan bool, 1)
 	w[1].OnDeliver = func(_ int, _ transport.Header, payload []byte) {
-		// The scratch buffer still begins with the frame's head, so no later read went through it.
+		// The scratch buffer still begins with the head, or a heartbeat and the head, so no later read went through it.
 		head := frame(messageFrame, transport.Header{X: 7}, maxPayload, nil)
-		direct <- &payload[0] == &window[0] && bytes.HasPrefix(endpointOf(w[1]).poller.scratch, head)
+		direct <- &payload[0] == &window[0] && bytes.Contains(endpointOf(w[1]).poller.scratch[:2*headSize], head)
 	}
 	w.Start()
 	payload := transporttest.Pattern(1, maxPayload)

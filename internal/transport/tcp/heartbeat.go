@@ -15,17 +15,26 @@ func (e *endpoint) heartbeat() {
 	for rank := range e.peers {
 		least = transport.ShorterTimeout(least, e.peers[rank].address.timeout)
 	}
-	transport.Heartbeat(&e.cfg, least, e.stop, pulse{e})
+	transport.Heartbeat(&e.cfg, least, e.stop, pulse{e}, e.running.Go)
 }
 
 // pulse is the endpoint as transport.Heartbeat sees it.
 type pulse struct{ *endpoint }
 
-// Beat takes bytes that wait in the socket for a sign of life: then it is this rank that is slow.
-func (e pulse) Beat(rank int, silence time.Duration) (transport.Contact, bool) {
+// Beat skips a link that is busy. Whoever has its send lock is sending bytes, or has left the peer some to read.
+func (e pulse) Beat() {
+	for rank := range e.peers {
+		if l := e.peers[rank].link.Load(); l != nil {
+			e.sendControl(l, heartbeatFrame)
+		}
+	}
+}
+
+// Sense takes bytes that wait in the socket for a sign of life: then it is this rank that is slow.
+func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) {
 	p := &e.peers[rank]
+	o, cause := p.state() // first, as an outage ends only once there is a link
 	l, heard := p.link.Load(), p.heard.Swap(false)
-	o, cause := p.state()
 	switch last := p.lastErr.Load(); {
 	case cause != nil || l == nil && !p.dialed.Load():
 		return transport.Unwatched, false
@@ -37,8 +46,6 @@ func (e pulse) Beat(rank int, silence time.Duration) (transport.Contact, bool) {
 	default:
 		return transport.Dialing, heard
 	}
-	// Whoever has the send lock is sending bytes, or has left the peer some to read.
-	e.sendControl(l, heartbeatFrame)
 	heard = heard || l.queued(unix.SIOCINQ) > 0
 	// TCP doubles its pauses, and would try again too late after a partition. A redial does not.
 	if !heard && e.cfg.Timeout > 0 && silence > e.cfg.Timeout/4 && l.retransmitting() {

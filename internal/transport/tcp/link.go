@@ -18,6 +18,7 @@ const inlineSize = 512
 // link is the stream of frames to and from one peer. It outlasts a connection that breaks.
 type link struct {
 	peer    *peer
+	settled atomic.Bool   // the peer has been heard on this connection, so it will read all that its kernel takes
 	severed atomic.Bool   // nothing more is sent
 	freed   chan struct{} // closed once there is no socket, and never will be
 

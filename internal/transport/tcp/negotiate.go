@@ -65,7 +65,7 @@ func (e *endpoint) hello(p *peer, conn net.Conn) (*outage, error) {
 	}
 	for ; e.life.Err() == nil; time.Sleep(firstPause) {
 		p.mu.Lock()
-		o, useless := p.outage, p.cause != nil || p.outage == nil && theirs.Serial < p.serial
+		o, useless := p.outage, p.cause != nil || max(mine.Serial, theirs.Serial) < p.serial
 		if o == nil && !useless {
 			p.link.Load().disconnect()
 		}
@@ -189,11 +189,10 @@ func (e *endpoint) install(p *peer, o *outage, conn net.Conn, fd socket, keys *c
 
 	again := last(l.log.tail, int(missing))
 	l.log = replayLog{sent: l.log.sent - missing}
-	if len(again) == 0 {
-		l.unlock()
-	} else {
-		e.transmit(l, nil, again, 0)
+	if l.settled.Store(false); len(again) == 0 {
+		again = l.control(heartbeatFrame)
 	}
+	e.transmit(l, nil, again, 0)
 	if err := e.poller.add(l); err != nil {
 		e.broken(l, err)
 	}

@@ -111,7 +111,9 @@ func (e *endpoint) pump(l *link) error {
 // decode takes the next bytes of the stream, which lie in the decoder's gap if direct, and else at the
 // start of the scratch.
 func (e *endpoint) decode(l *link, data []byte, direct bool) error {
-	l.peer.heard.Store(true)
+	if l.peer.heard.Store(true); !l.settled.Load() {
+		l.settled.Store(true)
+	}
 	if l.received += uint64(len(data)); direct {
 		l.in.fill(e.poller.receiver, len(data))
 		return nil

@@ -33,7 +33,7 @@ func (l *link) unacknowledged() int {
 func (l *link) record(head, body []byte, written bool) {
 	g, size := &l.log, len(head)+len(body)
 	g.sent += uint64(size)
-	if g.open = g.open || !written; !g.open && len(g.tail)+size > g.trimAt {
+	if g.open = g.open || !written; !g.open && len(g.tail)+size > g.trimAt && l.settled.Load() {
 		need := l.unacknowledged()
 		g.tail = g.tail[:copy(g.tail, last(g.tail, need-size))]
 		head, body = last(head, need-len(body)), last(body, need)
@@ -44,7 +44,7 @@ func (l *link) record(head, body []byte, written bool) {
 
 // trim frees the log of a link that has sent only a heartbeat since the last call. The caller holds the send lock.
 func (l *link) trim() {
-	if g := &l.log; !g.open && cap(g.tail) > 1<<10 && l.unacknowledged() == 0 && g.sent <= g.idleAt+headSize {
+	if g := &l.log; !g.open && l.settled.Load() && cap(g.tail) > 1<<10 && l.unacknowledged() == 0 && g.sent <= g.idleAt+headSize {
 		g.tail, g.trimAt = nil, 0
 	}
 	l.log.idleAt = l.log.sent

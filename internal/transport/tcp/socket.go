@@ -113,10 +113,8 @@ func (s socket) awaitRoom(limit time.Duration) bool {
 
 // queued returns the length of a queue, which is 0 for noSocket.
 func (s socket) queued(queue uint) int {
-	n, err := unix.IoctlGetUint32(int(s), queue)
-	if err != nil {
-		return 0
-	}
+	var n uint32
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(s), uintptr(queue), uintptr(unsafe.Pointer(&n)))
 	return int(n)
 }
 

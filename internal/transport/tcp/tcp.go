@@ -94,7 +94,7 @@ func (e *endpoint) Start(addresses [][]byte) error {
 	}
 	e.started = true
 	e.running.Go(func() { transport.Serve(&e.cfg, source{e}) })
-	e.running.Go(e.heartbeat)
+	e.heartbeat()
 	for _, l := range e.listeners {
 		e.connecting.Go(func() {
 			auth.Serve(listener{&transport.PatientListener{Listener: l, Rank: e.cfg.Rank}}, e.identity(&e.address), e.admit, nil)
