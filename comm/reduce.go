@@ -9,12 +9,10 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-func operands[T any](c *Comm, src []T, op rma.Op) (message.Data, collective.Operator, error) {
-	d, err := contribution(c, src)
-	if err != nil {
-		return d, collective.Operator{}, err
+func operands[T any](c *Comm, src []T, op rma.Op) (d message.Data, by collective.Operator, err error) {
+	if d, err = message.DataOf(c.group(), src); err == nil {
+		by, err = collective.OperatorOf(d.Type, op)
 	}
-	by, err := collective.OperatorOf(d.Type, op)
 	return d, by, c.refuse(err)
 }
 

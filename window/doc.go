@@ -18,7 +18,7 @@
 //
 // If Create is given a slice of another window, that window must outlive the new one.
 //
-// A rank maps shared memory in pieces: one for each 16 MiB of a rank's small windows and blocks, and
-// one for each that is larger than 2 MiB. With 12,288 pieces it reaches further memory of its peers by
+// A rank maps shared memory in pieces: one for each 16 MiB of a rank's small windows and blocks, which
+// lie apart in three classes of size, and one for each that is larger than 2 MiB. With 12,288 pieces it reaches further memory of its peers by
 // messages, and with 16,384 its own allocations are rma.ErrNoMemory.
 package window

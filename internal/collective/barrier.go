@@ -18,7 +18,9 @@ func (c *Team) Barrier() (err error) {
 		c.disseminate()
 	}
 	// A rank that only sent in a collective cannot tell that its peers were in another. Its messages can.
-	c.giveUp(c.unreceived(c.number))
+	if c.m.HasEarly() {
+		c.giveUp(c.unreceived(c.number))
+	}
 	c.end(&err)
 	return err
 }
@@ -112,7 +114,9 @@ func (c *Team) awaitToken(step, from int) {
 		}
 		t.taken++
 	}
-	c.giveUp(err)
+	if err != nil {
+		c.giveUp(err)
+	}
 }
 
 func (c *Team) barrierName() string {

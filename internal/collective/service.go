@@ -92,7 +92,7 @@ func (s *service) Lost(int) {
 // it is in. Either floods that collective's number, which frees whoever waits for it. A collective that
 // every rank had begun, and the dead one had finished, still succeeds.
 func (c *Team) abort(number uint64, cause error) bool {
-	for {
+	for c.g.Disturb(); ; {
 		old := c.aborted.Load()
 		if number == 0 || old != nil && old.from <= number {
 			return false
@@ -154,6 +154,7 @@ func (c *Team) answer(to int, number uint64, theirs int) {
 // notePassed takes a rank's word that it has ended a collective. All that it sent in that one has arrived.
 func (c *Team) notePassed(rank int, number uint64) {
 	for number == c.begun.Load() {
+		c.g.Disturb()
 		old, passed := c.passed.Load(), map[int]uint64{}
 		if old != nil {
 			maps.Copy(passed, *old)

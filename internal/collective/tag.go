@@ -42,7 +42,7 @@ var tagNames = [tagCount]string{
 	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "a constructor", "a collective with a bad argument",
 }
 
-func tagName(tag int) string { return tagNames[tag&kindMask%tagCount] }
+func tagName(tag int) string { return tagNames[uint(tag&kindMask)%tagCount] }
 
 func withRoot(tag, root int) int    { return tag | root<<rootShift }
 func withOp(tag int, op rma.Op) int { return tag | int(op)<<opShift&opMask }

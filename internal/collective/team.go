@@ -62,7 +62,7 @@ func (c *Team) begin(tag int, typ *datatype.Type) {
 	c.tag, c.typ = tag, typ
 	if err := c.g.Err(); err != nil {
 		c.giveUp(err)
-	} else if c.g.Node.Members.Losses() != nil || c.aborted.Load() != nil {
+	} else if !c.g.Calm() {
 		c.giveUp(cmp.Or(c.g.Failure(), c.stepErr(nobody)))
 	}
 }
@@ -153,10 +153,13 @@ func (c *Team) step(to int, out []byte, from int, in []byte) bool {
 	if c.err != nil {
 		in = nil
 	}
-	got, err := c.m.Step(&message.Outgoing{Data: Data{Bytes: out, Type: c.typ}, To: to, Tag: c.tag, Number: uint16(c.number), Err: c.err, Diverged: c.diverged}, from, in, tagName(c.tag))
+	var o message.Outgoing // filled in place, which spares a copy
+	o.Bytes, o.Type, o.To, o.Err, o.Diverged = out, c.typ, to, c.err, c.diverged
+	o.Tag, o.Number = c.tag, uint16(c.number)
+	got, err := c.m.Step(&o, from, in, tagName(c.tag))
 	if err != nil {
 		c.giveUp(err)
-	} else if got.Err != nil || got.Tag != c.tag || got.Number != uint16(c.number) {
+	} else if got.Err != nil || got.Label != o.Label {
 		c.reject(from, got)
 	}
 	return c.err == nil

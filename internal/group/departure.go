@@ -14,6 +14,7 @@ import (
 // A member that has freed or closed a group makes no further call on it. Telling every other member would
 // connect all pairs of ranks, so it tells only its followers: those who have waited for it for long.
 type departures struct {
+	troubled  atomic.Bool                   // see Calm
 	following atomic.Pointer[[]atomic.Bool] // by rank
 	departed  atomic.Pointer[map[int]error] // by rank; replaced, never changed
 
@@ -46,9 +47,22 @@ func (g *Group) way() int {
 // Departure returns what the other members are to be told of this rank, once the group is closed.
 func (g *Group) Departure() error { return Blame(g.Me, peerDepartures[g.way()]) }
 
+// Calm reports whether no member is Absent, and Disturb was never called.
+func (g *Group) Calm() bool { return !g.troubled.Load() && g.Node.Members.Losses() == nil }
+
+// Disturb ends Calm, for a service that is about to record trouble of its own.
+func (g *Group) Disturb() { g.troubled.Store(true) }
+
 // Absent returns why a member will make no further call on the group, or nil. All that it has sent has
 // arrived by then. Its departure is known only after Follow, or a long wait for it.
 func (g *Group) Absent(rank int) error {
+	if g.Calm() {
+		return nil
+	}
+	return g.absence(rank)
+}
+
+func (g *Group) absence(rank int) error {
 	if err := g.Gone(rank); err != nil {
 		return err
 	}
@@ -100,6 +114,7 @@ func (g *Group) tellFollowers() {
 }
 
 func (g *Group) onDeparted(rank int, way uint32) {
+	g.Disturb()
 	g.mu.Lock()
 	departed := map[int]error{rank: peerDepartures[way%uint32(len(peerDepartures))]}
 	if old := g.departed.Load(); old != nil {

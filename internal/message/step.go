@@ -12,11 +12,17 @@ import (
 // A collective is a sequence of steps, whose messages have a mailbox of their own. A group is in one
 // collective at a time.
 
+// A Label says which collective a message belongs to.
+type Label struct {
+	Tag    int
+	Number uint16 // the low bits of the collective's
+}
+
 // Outgoing is the message of a step.
 type Outgoing struct {
 	Data
-	To, Tag int    // To is -1 if the step sends nothing
-	Number  uint16 // the low bits of the collective's
+	Label
+	To int // -1 if the step sends nothing
 	// Err, if not nil, is an *rma.Error that goes in place of the data.
 	Err error
 	// Diverged goes with Err, and says that the ranks do not run the same algorithm.
@@ -25,8 +31,7 @@ type Outgoing struct {
 
 // Incoming is what a step has received.
 type Incoming struct {
-	Tag      int
-	Number   uint16
+	Label
 	Err      error
 	Sent     bool // Err is the sender's
 	Diverged bool
@@ -36,7 +41,7 @@ type Incoming struct {
 // a member has failed or the group has stopped; all other trouble is in the result.
 func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Incoming, err error) {
 	var offer *transfer
-	switch got.Tag, got.Number = out.Tag, out.Number; {
+	switch got.Label = out.Label; {
 	case out.To < 0:
 	case out.Err == nil:
 		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited, out.Number)
@@ -64,7 +69,7 @@ func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Inc
 		return got, err
 	}
 	if m.await(t, what, from); !t.hopeless {
-		got = Incoming{int(t.tag), t.number, t.err, t.flags&flagError != 0, t.flags&flagDiverged != 0}
+		got = Incoming{Label{int(t.tag), t.number}, t.err, t.flags&flagError != 0, t.flags&flagDiverged != 0}
 	} else if err == nil {
 		err = t.err
 	}
@@ -87,12 +92,12 @@ func (m *Matcher) sendError(out *Outgoing) error {
 // StepErr returns why a step of the current collective with a peer can never end, or nil.
 func (m *Matcher) StepErr(peer int) error { return m.obstacle(int32(peer), flagCollective) }
 
+// HasEarly reports whether a message of a collective awaits its step.
+func (m *Matcher) HasEarly() bool { return m.box(flagCollective).messages.length.Load() != 0 }
+
 // Oldest returns the sender and the number of the oldest message of a collective that no step has received.
 func (m *Matcher) Oldest() (from int, number uint16, ok bool) {
 	q := &m.box(flagCollective).messages
-	if q.length.Load() == 0 && m.g.Usable() == nil {
-		return 0, 0, false
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	h := m.discarded

@@ -125,7 +125,7 @@ func (m *Matcher) fail(t *transfer, err error) {
 
 // obstacle returns why a transfer with a peer can never end, or nil.
 func (m *Matcher) obstacle(peer int32, flags uint8) error {
-	if err := m.g.Err(); err != nil {
+	if err := m.g.Err(); err != nil || m.g.Calm() {
 		return err
 	}
 	if peer == AnySource {

@@ -77,12 +77,12 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 		l.asked.Store(h.Y)
 	}
 	err := l.w.g.Send(l.rank, h, payload, mode)
-	for errors.Is(err, group.ErrInterrupted) && l.leaving && !l.w.g.Revoked() {
+	for err != nil && errors.Is(err, group.ErrInterrupted) {
+		if !l.leaving || l.w.g.Revoked() {
+			l.asked.Store(h.Y - 1)
+			return err
+		}
 		err = l.w.g.Send(l.rank, h, payload, mode)
-	}
-	if errors.Is(err, group.ErrInterrupted) {
-		l.asked.Store(h.Y - 1)
-		return err
 	}
 	if l.unasked = !asks; h.Flags&flagLock != 0 {
 		l.grant, l.locked = h.Y, true

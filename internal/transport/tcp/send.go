@@ -63,7 +63,7 @@ func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) {
 	a, b := head, body
 	if l.cipher != nil {
 		held = e.buffers.get(sealedSize(len(head) + len(body)))
-		a, b = l.cipher.seal(l.cipher.seal(held.bytes[:0], head), body), nil
+		a, b = l.sealAndSend(held.bytes[:0], head, body), nil
 	}
 	a, b, err := l.write(a, b, mode&transport.More != 0)
 	if err == nil && len(a)+len(b) > 0 {
@@ -76,6 +76,21 @@ func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) {
 	} else {
 		e.finish(l, held, err)
 	}
+}
+
+// sealAndSend encrypts a frame into buf, and returns what is left to send. A long one leaves in pieces, so
+// that the peer decrypts meanwhile.
+func (l *link) sealAndSend(buf, head, body []byte) []byte {
+	const piece = 4 * recordSize
+	sealed := l.cipher.seal(buf, head)
+	for len(body) > piece {
+		sealed, body = l.cipher.seal(sealed, body[:piece]), body[piece:]
+		if sealed, _, _ = l.write(sealed, nil, false); len(sealed) > 0 { // an error comes again
+			break
+		}
+		sealed = buf
+	}
+	return l.cipher.seal(sealed, body)
 }
 
 // postpone leaves the rest of a frame to a goroutine. If held is not nil, the rest lies in it.
