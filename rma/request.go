@@ -22,7 +22,7 @@ func (r *Request) state() *request.State { return (*request.State)(r) }
 func (r *Request) Wait(ctx context.Context) (err error) {
 	s := r.state()
 	if s.Finished() {
-		return s.Err()
+		return s.Result()
 	}
 	if ctx == nil {
 		return errNilContext("rma.Wait")
@@ -33,7 +33,7 @@ func (r *Request) Wait(ctx context.Context) (err error) {
 			return &Error{Op: "rma.Wait", Rank: -1, Err: cmp.Or(err, ctx.Err())}
 		}
 	}
-	return s.Err()
+	return s.Result()
 }
 
 func sleep(ctx context.Context, s *request.State) error {
@@ -60,7 +60,7 @@ func (r *Request) Test() (bool, error) {
 			return false, nil
 		}
 	}
-	return true, s.Err()
+	return true, s.Result()
 }
 
 // Done returns a channel that closes when the operation is complete, with no further call.
@@ -69,6 +69,9 @@ func (r *Request) Done() <-chan struct{} { return r.state().Awaited() }
 // WaitAll waits for every request, even after one has failed, and returns the first error.
 func WaitAll(ctx context.Context, reqs ...*Request) (first error) {
 	for _, r := range reqs {
+		if s := r.state(); s.Finished() && s.Result() == nil {
+			continue
+		}
 		if err := r.Wait(ctx); first == nil {
 			first = err
 		}
@@ -102,7 +105,7 @@ func WaitAny(ctx context.Context, reqs ...*Request) (_ int, err error) {
 			return -1, &Error{Op: op, Rank: -1, Err: cmp.Or(err, ctx.Err())}
 		}
 	}
-	return index, reqs[index].state().Err()
+	return index, reqs[index].state().Result()
 }
 
 func sleepForAny(ctx context.Context, driver request.Driver, reqs []*Request) error {

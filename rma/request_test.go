@@ -27,6 +27,7 @@ func (d *driver) Poll() bool {
 }
 
 func (d *driver) Spin(context.Context, func() bool) { d.Poll() }
+func (d *driver) Flush()                            {}
 func (d *driver) Expect(delta int)                  { d.sleepers.Add(int32(delta)) }
 
 func (d *driver) Await(_ context.Context, wait func(<-chan struct{})) error {

@@ -26,7 +26,7 @@ func (w *Window[T]) Accumulate(src []T, target, disp int, op rma.Op) error {
 			}
 		}
 	}
-	return errorOf(w.view().Run("window.Accumulate", win.Accumulate, nil, 0, datatype.Bytes(src), len(src), target, disp, op))
+	return errorOf(w.view().Accumulate("window.Accumulate", win.Accumulate, datatype.Bytes(src), len(src), target, disp, op))
 }
 
 // GetAccumulate is [Window.Accumulate], and also stores the elements' old values in dst, by the

@@ -52,7 +52,7 @@ func (w *Window[T]) Get(dst []T, target, disp int) error {
 			}
 		}
 	}
-	return w.view().Get(datatype.Bytes(dst), len(dst), target, disp)
+	return errorOf(w.view().Get("window.Get", win.Get, datatype.Bytes(dst), len(dst), target, disp))
 }
 
 // GetValue returns one of the target's elements, and is complete on return. It is not atomic: for

@@ -2,6 +2,7 @@ package window
 
 import (
 	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/win"
 	"github.com/onesided/onesided/rma"
 )
@@ -9,17 +10,27 @@ import (
 // RPut is [Window.Put] with a request, which is done when the operation is complete locally. A
 // request may outlive its epoch, and works in any kind of epoch.
 func (w *Window[T]) RPut(src []T, target, disp int) (*rma.Request, error) {
-	return w.view().Run("window.RPut", win.Put|win.Request, nil, 0, datatype.Bytes(src), len(src), target, disp, 0)
+	return w.view().RPut(datatype.Bytes(src), len(src), target, disp)
 }
 
 // RGet is [Window.Get] with a request, which is done when dst holds the data.
 func (w *Window[T]) RGet(dst []T, target, disp int) (*rma.Request, error) {
-	return w.view().Run("window.RGet", win.Get|win.Request, datatype.Bytes(dst), len(dst), nil, 0, target, disp, 0)
+	if w != nil && len(dst) == 1 {
+		if m := w.v.Direct(target); m != nil {
+			if e := datatype.At[T](m.Mem, disp); e != nil {
+				sys.RunDeferredFence()
+				if dst[0] = *e; m.Valid() {
+					return win.Finished, nil
+				}
+			}
+		}
+	}
+	return w.view().Get("window.RGet", win.Get|win.Request, datatype.Bytes(dst), len(dst), target, disp)
 }
 
 // RAccumulate is [Window.Accumulate] with a request, which is done when src may change.
 func (w *Window[T]) RAccumulate(src []T, target, disp int, op rma.Op) (*rma.Request, error) {
-	return w.view().Run("window.RAccumulate", win.Accumulate|win.Request, nil, 0, datatype.Bytes(src), len(src), target, disp, op)
+	return w.view().Accumulate("window.RAccumulate", win.Accumulate|win.Request, datatype.Bytes(src), len(src), target, disp, op)
 }
 
 // RGetAccumulate is [Window.GetAccumulate] with a request, which is done when dst holds the old values.

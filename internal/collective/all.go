@@ -24,10 +24,27 @@ func (c *Team) Allgather(dst []byte, src Data) (err error) {
 	}
 	c.begin(tagAllgather, src.Type)
 	defer c.end(&err)
-	b := c.even(c.g.Size(), len(src.Bytes))
-	c.need("dst", dst, len(b.buf))
-	if c.allgather(b, src.Bytes); c.err == nil {
-		rotate(dst, b.buf, c.g.Me*b.size)
+	me, size := c.g.Me, c.g.Size()
+	b := blocks{size: len(src.Bytes)}
+	total := c.times(size, b.size)
+	c.need("dst", dst, total)
+	doubling := size&(size-1) == 0
+	direct := doubling && b.size >= longBlock && c.err == nil
+	if b.buf = dst; !direct {
+		b = c.even(size, b.size)
+	}
+	if doubling { // partners swap runs of blocks that are in their places
+		bulk.Copy(b.run(me, me+1), src.Bytes)
+		for d := 1; d < size; d *= 2 {
+			mine := me &^ (d - 1)
+			c.step(me^d, b.run(mine, mine+d), me^d, b.run(mine^d, (mine^d)+d))
+		}
+		me = 0
+	} else {
+		c.allgather(b, src.Bytes)
+	}
+	if c.err == nil && !direct {
+		rotate(dst, b.buf, me*b.size)
 	}
 	return nil
 }
@@ -70,7 +87,10 @@ func (c *Team) Alltoall(dst []byte, src Data) (err error) {
 		c.alltoall(dst, src.Bytes, block)
 		return nil
 	}
-	if c.alltoall(nil, nil, 0); c.diverged {
+	if size > 2 { // two ranks take the same one step either way
+		c.alltoall(nil, nil, 0)
+	}
+	if c.diverged {
 		return nil
 	}
 	out, in := blocks{buf: src.Bytes, size: block}, blocks{buf: dst, size: block}

@@ -40,33 +40,68 @@ func (c *Team) admit(typ *datatype.Type, root int) error {
 	return nil
 }
 
+// longestPiece is the most bytes that a reduction works on at a time, so that they stay in the cache.
+const longestPiece = 512 << 10
+
+// nextPiece returns where the piece that begins at a byte of n ends, and puts in the tag whether it is the last.
+// The short one comes first. So if two ranks' lengths differ, the length or the tag of some piece does.
+func (c *Team) nextPiece(at, n int) (end int) {
+	if end, c.tag = n, c.tag&^tagMore; n-at > longestPiece {
+		whole := max(longestPiece/c.typ.Size, 1) * c.typ.Size
+		if end = at + (n-at-1)%whole + 1; end < n {
+			c.tag |= tagMore
+		}
+	}
+	return end
+}
+
 // Reduce combines every rank's src into the root's dst, up a binomial tree.
 func (c *Team) Reduce(dst []byte, src Data, by Operator, root int) (err error) {
 	if err := c.admit(src.Type, root); err != nil {
 		return err
 	}
 	c.begin(withRoot(withOp(tagReduce, by.Op), root), src.Type)
-	t, combine := c.tree(root), by.Combine
 	defer c.end(&err)
-	sum := src.Bytes
+	t, n := c.tree(root), len(src.Bytes)
 	if c.g.Me == root {
-		c.need("dst", dst, len(sum))
+		c.need("dst", dst, n)
+		src.Bytes = unaliased(src.Bytes, dst)
 	}
-	if t.span > 1 {
-		var in []byte
-		sum, in = c.pair(src.Bytes)
-		for d := 1; d < t.span; d *= 2 {
-			if c.receive(t.child(d), in) {
-				combine(sum, in)
+	sending := 1<<bits.Len(uint(t.span-1)) - 1 // by distance, the children that have more pieces
+	for at, more := 0, true; (more || sending != 0) && !c.broken; {
+		end := c.nextPiece(at, n)
+		sum := src.Bytes[at:end]
+		if sending != 0 {
+			var in []byte
+			sum, in = c.pair(sum)
+			for d := 1; d < t.span; d *= 2 {
+				if sending&d == 0 {
+					continue
+				}
+				if c.receive(t.child(d), in) {
+					by.Combine(sum, in)
+				}
+				if c.theirTag&tagMore == 0 {
+					sending &^= d
+				}
 			}
 		}
-	}
-	if c.g.Me != root {
-		c.send(t.parent, sum)
-	} else if c.err == nil {
-		bulk.Copy(dst, sum)
+		if c.g.Me != root && more {
+			c.send(t.parent, sum)
+		} else if c.err == nil {
+			bulk.Copy(dst[at:], sum)
+		}
+		at, more = end, end < n
 	}
 	return nil
+}
+
+// unaliased returns src, or a copy if it overlaps dst and is not simply in place.
+func unaliased(src, dst []byte) []byte {
+	if len(src) > longestPiece && len(dst) > 0 && &src[0] != &dst[0] && datatype.Overlap(src, dst[:min(len(src), len(dst))]) {
+		return append(datatype.NewBytes(len(src))[:0], src...)
+	}
+	return src
 }
 
 // pair returns a copy of src, and as many spare bytes.
@@ -84,55 +119,91 @@ const longReduction = 64 << 10
 //
 // The first ranks pair up, so that a power of two is left. Those exchange with partners at doubling
 // distances. With long data each keeps only half at every step, and a second part retraces the steps
-// to collect the pieces.
+// to collect the pieces. An error reaches every rank in the piece where it arises.
 func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 	if err := c.admit(src.Type, 0); err != nil {
 		return err
 	}
-	n, tag, combine := len(src.Bytes), withOp(tagAllreduce, by.Op), by.Combine
+	n, tag := len(src.Bytes), withOp(tagAllreduce, by.Op)
 	if n >= longReduction {
 		tag |= tagLong
 	}
 	c.begin(tag, src.Type)
 	defer c.end(&err)
-	c.need("dst", dst, n)
+	if c.need("dst", dst, n); n < longReduction || c.err != nil {
+		sum, in := c.pair(src.Bytes[:c.nextPiece(0, n)])
+		if sum = c.allreduce(sum, sum, in, by); c.err == nil {
+			bulk.Copy(dst, sum)
+		}
+		return nil
+	}
+	from := unaliased(src.Bytes, dst)
+	for at := 0; at < n && c.err == nil; {
+		end := c.nextPiece(at, n)
+		piece := from[at:end]
+		if &piece[0] != &dst[at] && datatype.Overlap(piece, dst[at:end]) {
+			piece = dst[at : at+copy(dst[at:], piece)]
+		}
+		c.allreduce(dst[at:end], piece, c.scratch(end-at), by)
+		at = end
+	}
+	return nil
+}
+
+// allreduce reduces one piece, and returns the result. With tagLong that is in sum; without, src is sum, and
+// the result may be in spare.
+func (c *Team) allreduce(sum, src, spare []byte, by Operator) []byte {
 	cube := cube{size: 1 << (bits.Len(uint(c.g.Size())) - 1)}
 	cube.pairs = c.g.Size() - cube.size
-	sum, in := c.pair(src.Bytes)
 	paired := c.g.Me < 2*cube.pairs
 	switch {
 	case !paired:
 		cube.me = c.g.Me - cube.pairs
 	case c.g.Me%2 == 1:
-		c.send(c.g.Me-1, sum)
-		if c.receive(c.g.Me-1, sum) {
-			bulk.Copy(dst, sum)
-		}
-		return nil
+		c.send(c.g.Me-1, src)
+		c.receive(c.g.Me-1, sum)
+		return sum
 	default:
-		if cube.me = c.g.Me / 2; c.receive(c.g.Me+1, in) {
-			combine(sum, in)
-		}
+		cube.me = c.g.Me / 2
+		c.merge(c.g.Me+1, nobody, nil, sum, src, spare, by)
+		src = sum
 	}
-	if tag&tagLong != 0 {
-		c.reduceByHalves(cube, 1, sum, in, combine)
+	if c.tag&tagLong != 0 {
+		c.reduceByHalves(cube, 1, sum, src, spare, by)
 	} else {
 		for d := 1; d < cube.size; d *= 2 {
-			if partner := cube.partner(d); c.step(partner, sum, partner, in) {
+			if partner := cube.partner(d); c.step(partner, sum, partner, spare) {
 				if partner < c.g.Me {
-					sum, in = in, sum
+					sum, spare = spare, sum
 				}
-				combine(sum, in)
+				by.Combine(sum, spare)
 			}
 		}
 	}
 	if paired {
 		c.send(c.g.Me+1, sum)
 	}
-	if c.err == nil {
-		bulk.Copy(dst, sum)
+	return sum
+}
+
+// merge is a step that makes sum the combination of own and of what a rank sends. own is sum, or apart from it.
+func (c *Team) merge(from, to int, out, sum, own, spare []byte, by Operator) {
+	inPlace, commutes := len(sum) == 0 || &sum[0] == &own[0], by.Op != 0
+	switch in := spare[:len(sum)]; {
+	case !inPlace && (commutes || from < c.g.Me):
+		if c.step(to, out, from, sum) {
+			by.Combine(sum, own)
+		}
+	case !c.step(to, out, from, in):
+	case commutes || from > c.g.Me:
+		if !inPlace {
+			bulk.Copy(sum, own)
+		}
+		by.Combine(sum, in)
+	default:
+		by.Combine(in, own)
+		bulk.Copy(sum, in)
 	}
-	return nil
 }
 
 // A cube is a power of two of a group's ranks: the first of each pair, and all the rest.
@@ -144,25 +215,21 @@ func (q cube) partner(d int) int {
 	return other + min(other, q.pairs)
 }
 
-// reduceByHalves makes sum the reduction over the cube's dimensions from d up.
-func (c *Team) reduceByHalves(q cube, d int, sum, spare []byte, combine datatype.Kernel) {
+// reduceByHalves makes sum the reduction of src over the cube's dimensions from d up.
+func (c *Team) reduceByHalves(q cube, d int, sum, src, spare []byte, by Operator) {
 	if d == q.size {
+		if len(sum) > 0 && &sum[0] != &src[0] {
+			bulk.Copy(sum, src)
+		}
 		return
 	}
 	partner, middle := q.partner(d), len(sum)/c.typ.Size/2*c.typ.Size
-	mine, theirs := sum[:middle], sum[middle:]
+	mine, theirs, own, out := sum[:middle], sum[middle:], src[:middle], src[middle:]
 	if q.me&d != 0 {
-		mine, theirs = theirs, mine
+		mine, theirs, own, out = theirs, mine, out, own
 	}
-	switch in := spare[:len(mine)]; {
-	case !c.step(partner, theirs, partner, in):
-	case q.me&d == 0:
-		combine(mine, in)
-	default:
-		combine(in, mine)
-		bulk.Copy(mine, in)
-	}
-	if c.reduceByHalves(q, 2*d, mine, spare, combine); !c.diverged {
+	c.merge(partner, partner, out, mine, own, spare, by)
+	if c.reduceByHalves(q, 2*d, mine, mine, spare, by); !c.diverged {
 		c.step(partner, mine, partner, theirs)
 	}
 }

@@ -29,7 +29,8 @@ const (
 	tagRefused // the rank has refused its arguments
 	tagCount
 
-	kindMask  = 1<<5 - 1
+	kindMask  = 1<<4 - 1
+	tagMore   = 1 << 4 // added if another piece of the data is to follow
 	tagLong   = 1 << 5 // added if the second part is to follow
 	opShift   = 6
 	opMask    = (1<<5 - 1) << opShift
@@ -48,7 +49,7 @@ func withRoot(tag, root int) int    { return tag | root<<rootShift }
 func withOp(tag int, op rma.Op) int { return tag | int(op)<<opShift&opMask }
 
 // sameSchedule reports whether two tags' collectives begin with the same steps.
-func sameSchedule(a, b int) bool { return (a^b)&^(tagLong|opMask) == 0 }
+func sameSchedule(a, b int) bool { return (a^b)&^(tagMore|tagLong|opMask) == 0 }
 
 func describe(tag int) string {
 	text := tagName(tag)

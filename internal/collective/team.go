@@ -36,6 +36,7 @@ type Team struct {
 	abstained bool       // see confirm
 	number    uint64
 	tag       int
+	theirTag  int // of the last step
 	typ       *datatype.Type
 	err       error
 	broken    bool // the schedule is left
@@ -157,6 +158,7 @@ func (c *Team) step(to int, out []byte, from int, in []byte) bool {
 	o.Bytes, o.Type, o.To, o.Err, o.Diverged = out, c.typ, to, c.err, c.diverged
 	o.Tag, o.Number = c.tag, uint16(c.number)
 	got, err := c.m.Step(&o, from, in, tagName(c.tag))
+	c.theirTag = got.Tag
 	if err != nil {
 		c.giveUp(err)
 	} else if got.Err != nil || got.Label != o.Label {
@@ -170,7 +172,7 @@ func (c *Team) receive(from int, in []byte) bool { return c.step(nobody, nil, fr
 
 // reject acts on a receive that went wrong.
 func (c *Team) reject(from int, got message.Incoming) {
-	c.diverged = c.diverged || got.Diverged || (got.Tag^c.tag)&^opMask != 0
+	c.diverged = c.diverged || got.Diverged || (got.Tag^c.tag)&^(opMask|tagMore) != 0
 	switch {
 	case got.Number != uint16(c.number):
 		c.giveUp(c.outOfStep(from))

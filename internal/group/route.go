@@ -75,6 +75,14 @@ func (g *Group) Send(to int, h transport.Header, payload []byte, mode transport.
 	return nil
 }
 
+// TrySend is Send that gives up at once, with ErrInterrupted.
+func (g *Group) TrySend(to int, h transport.Header, payload []byte) error {
+	if world := g.Address(to, &h); !g.Node.Router.TrySend(world, h, payload) {
+		return ErrInterrupted
+	}
+	return nil
+}
+
 // Post is route.Router.Post to a member.
 func (g *Group) Post(to int, h transport.Header, payload []byte, mode transport.Mode) {
 	world := g.Address(to, &h)

@@ -48,8 +48,8 @@ func Bytes(n, size int) (int, error) {
 	return n * size, nil
 }
 
-func (h *Heap) allocate(n int, program bool) (*block, error) {
-	mem, err := h.mapper.Allocate(n)
+func (h *Heap) allocate(by func(int) ([]byte, error), n int, program bool) (*block, error) {
+	mem, err := by(n)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (h *Heap) drop(b *block) {
 
 // Alloc returns n > 0 zeroed bytes for the program.
 func (h *Heap) Alloc(n int) ([]byte, error) {
-	b, err := h.allocate(n, true)
+	b, err := h.allocate(h.mapper.Allocate, n, true)
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,13 @@ type Descriptor struct {
 const descriptorSize = 4*8 + 1 + 4
 
 // Allocate returns a segment of n > 0 zeroed bytes.
-func (h *Heap) Allocate(n int) (Segment, error) {
-	b, err := h.allocate(n, false)
+func (h *Heap) Allocate(n int) (Segment, error) { return h.segment(h.mapper.Allocate, n) }
+
+// AllocateSparse is Allocate for memory whose users each reserve their part.
+func (h *Heap) AllocateSparse(n int) (Segment, error) { return h.segment(h.mapper.AllocateSparse, n) }
+
+func (h *Heap) segment(by func(int) ([]byte, error), n int) (Segment, error) {
+	b, err := h.allocate(by, n, false)
 	if err != nil {
 		return Segment{}, err
 	}

@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/node"
+	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/route"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -11,17 +13,19 @@ import (
 // A message is sent eagerly, without waiting for its receive, if it is short and the sender has
 // credit. Credit is per pair of ranks, and comes back when the message is received.
 const (
-	eagerLimit  = transport.MinPayload
-	creditLimit = 256 << 10
-	overhead    = 64 // what a message costs beside its data
-	refundStep  = creditLimit / 8
+	eagerLimit   = transport.MinPayload
+	longestEager = 2 * eagerLimit // of a collective, where the transport carries it whole: that saves a round trip
+	creditLimit  = 256 << 10
+	overhead     = 64 // what a message costs beside its data
+	refundStep   = creditLimit / 8
 )
 
 // FlowControl is one rank's credits with every other. All of its communicators share them.
 type FlowControl struct {
-	node    *node.Node
-	credits []credits // by world rank
-	Stalls  atomic.Uint64
+	node     *node.Node
+	credits  []credits      // by world rank
+	deferred *request.State // of every send that its transport may keep for Later
+	Stalls   atomic.Uint64
 }
 
 type credits struct {
@@ -29,11 +33,26 @@ type credits struct {
 	owed  atomic.Int32 // for the peer's messages that were received
 	// Credits owed for messages received inline. Only the goroutine that polls shared memory touches it.
 	owedInline int32
+	cork       atomic.Pointer[progress.Deferred]
 }
 
 // NewFlowControl returns a rank's flow control.
 func NewFlowControl(n *node.Node) *FlowControl {
-	return &FlowControl{node: n, credits: make([]credits, len(n.Peers))}
+	return &FlowControl{node: n, credits: make([]credits, len(n.Peers)), deferred: request.NewDeferred(&n.Progress)}
+}
+
+// uncorkSoon follows a Send with transport.Later. It returns that send's request, or nil if the message has left.
+func (f *FlowControl) uncorkSoon(world int) *request.State {
+	cork := &f.credits[world].cork
+	if cork.Load() == nil {
+		t, ok := f.node.Progress.Peers[world].(transport.Corker)
+		if !ok {
+			return nil
+		}
+		cork.CompareAndSwap(nil, &progress.Deferred{Flush: func() bool { return t.Uncork(world) }})
+	}
+	f.node.Progress.Defer(cork.Load())
+	return f.deferred
 }
 
 // spend takes the credit for a message of n bytes, if there is enough.

@@ -77,9 +77,10 @@ func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8, number uint1
 
 // Pending is a receive that nobody waits in.
 type Pending struct {
-	m    *Matcher
-	from int
-	t    transfer
+	m     *Matcher
+	from  int
+	t     transfer
+	state request.State
 }
 
 // StartReceive is Receive that does not wait. It fills in p, and returns its request.
@@ -92,7 +93,8 @@ func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.Stat
 		p.t.envelope, p.t.typ = envelope{ProcNull, AnyTag}, d.Type
 		return nil, nil
 	}
-	p.from, p.t.req = from, request.NewOwned(&m.g.Node.Progress, p)
+	p.from, p.t.req = from, &p.state
+	p.state.Init(&m.g.Node.Progress, p)
 	m.startReceive(&p.t, d, from, tag, flagUnneeded)
 	return p.t.req, nil
 }
@@ -182,7 +184,7 @@ func (m *Matcher) startReceive(t *transfer, d Data, from, tag int, flags uint8) 
 }
 
 func (m *Matcher) onMessage(h *transport.Header, payload []byte) {
-	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > eagerLimit) || h.Kind == kindOffer && len(payload) > 0 {
+	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > longestEager) || h.Kind == kindOffer && len(payload) > 0 {
 		m.g.Evict(int(h.A), fmt.Errorf("it sent a malformed message of %d bytes", len(payload)))
 		return
 	}

@@ -83,10 +83,13 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 		return nil, err
 	}
 	t, err := m.startSend(d, to, tag, 0, 0)
-	if t != nil {
+	switch {
+	case t != nil:
 		return t.req, nil
+	case err != nil || m.g.Peer(to).Shared:
+		return nil, err
 	}
-	return nil, err
+	return m.flow.uncorkSoon(m.g.World(to)), nil
 }
 
 // startSend sends a message, or else an offer of it and returns its transfer.
@@ -102,8 +105,16 @@ func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*t
 
 func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, error) {
 	world, flags := m.g.World(to), h.Flags
-	if len(d.Bytes) <= eagerLimit && m.flow.spend(world, len(d.Bytes)) {
-		err := m.g.Send(to, h, d.Bytes, transport.Quiet)
+	limit := eagerLimit
+	if flags&flagCollective != 0 {
+		limit = min(longestEager, m.g.Peer(to).MaxPayload)
+	}
+	if len(d.Bytes) <= limit && m.flow.spend(world, len(d.Bytes)) {
+		mode := transport.Quiet
+		if flags&flagAwaited == 0 {
+			mode |= transport.Later
+		}
+		err := m.g.Send(to, h, d.Bytes, mode)
 		if err != nil {
 			m.flow.unspend(world, len(d.Bytes))
 		}

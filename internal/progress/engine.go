@@ -15,6 +15,7 @@ import (
 type Engine struct {
 	Config
 	yieldState
+	deferrals
 
 	// OnStall is called every StallPeriod while somebody sleeps, on a goroutine that Join waits for.
 	OnStall      func()
@@ -56,6 +57,7 @@ func (c *Config) isNear(rank int) bool {
 
 // Poll delivers what has arrived, and reports whether there was anything.
 func (e *Engine) Poll() bool {
+	e.Flush()
 	arrived := e.Shared.Poll()
 	for _, t := range e.Network {
 		arrived = t.Poll() || arrived
@@ -72,7 +74,7 @@ func (e *Engine) busyPoll(on bool) {
 
 // Peek is transport.Shared.Peek, for as long as spinning pays. The peer is reached by Shared.
 func (e *Engine) Peek(peer int) (*transport.Header, []byte) {
-	if e.hasCore() {
+	if e.Flush(); e.hasCore() {
 		return e.Shared.Peek(peer, spinCount)
 	}
 	return e.Shared.Peek(peer, 0)

@@ -101,6 +101,7 @@ func (w *Waiter) Pause(ctx context.Context) error {
 	if w.sleeper != nil {
 		return w.sleep(ctx, nil)
 	}
+	e.Flush()
 	w.spins++
 	if w.spins < spinCount && e.hasCore() && (e.Network == nil || e.isNear(w.purpose.Peer)) {
 		if !e.Shared.Poll() {

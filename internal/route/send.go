@@ -17,6 +17,13 @@ func (r *Router) Send(to int, h transport.Header, payload []byte, mode transport
 	return r.engine.Peers[to].Send(to, h, payload, mode|transport.Wait)
 }
 
+// TrySend is Send that does not wait.
+func (r *Router) TrySend(to int, h transport.Header, payload []byte) bool {
+	r.order.Message()
+	r.outboxes[to].sent.raise(&h)
+	return r.engine.Peers[to].Send(to, h, payload, 0)
+}
+
 // An outbox holds the posted messages that their transport had no room for. The protocols bound it.
 // A post answers a request, of which a peer has a limited number open; or it is a wake-up, which is
 // queued once; or its sender waits for AwaitRoom first.

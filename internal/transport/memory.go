@@ -32,7 +32,11 @@ type Mapper interface {
 	// Allocate returns n > 0 zeroed bytes, aligned to 16 bytes, and to a cache line if they fill one.
 	// The pages are reserved, so that touching them cannot fail.
 	Allocate(n int) ([]byte, error)
-	// Release undoes Allocate.
+	// AllocateSparse is Allocate that may leave the pages to Reserve.
+	AllocateSparse(n int) ([]byte, error)
+	// Reserve takes the pages of some of this rank's memory, or of a peer's, from this rank's NUMA node.
+	Reserve(mem []byte) error
+	// Release undoes either allocation.
 	Release(mem []byte)
 	// Export returns where peers can map mem, until release is called. If they cannot, at is zero.
 	Export(mem []byte) (at Location, release func())

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 
 	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/progress/request"
+	"github.com/onesided/onesided/rma"
 )
 
 // A tail is the last record of a batch, if a put that follows on from it may lengthen it.
@@ -15,25 +17,39 @@ type tail struct {
 // append is the short way for a small put that joins a batch. It reports false, having done nothing,
 // where the general path has more to do, or to say.
 func (v *View) append(src []byte, target, disp int) bool {
-	if v == nil || uint(target) >= uint(len(v.fast)) {
-		return false
-	}
-	e := &v.fast[target]
-	l := e.opened.Load()
-	if l == nil || !l.simple || e.epoch.Load()&epochOpen == 0 || disp < 0 || len(src) == 0 || len(src) > shortPut {
-		return false
-	}
-	offset := uint64(disp) * uint64(v.unit.Size)
-	if !fits(uint64(disp), v.unit.Size, e.data.Size) || uint64(len(src)) > e.data.Size-offset {
+	l, offset := v.joinable(len(src), target, disp)
+	if l == nil {
 		return false
 	}
 	l.mu.Lock()
-	room := l.buffer != nil && l.armed && len(l.batch)+recordSize+shortPut <= bufferSize && v.w.g.Reachable(target) == nil
+	room := l.hasRoom()
 	if room {
 		l.addPut(v.typ, src, offset)
 	}
 	l.mu.Unlock()
 	return room
+}
+
+// joinable returns the link whose batch a valid operation on a few bytes may join, and their offset; or nil.
+func (v *View) joinable(size, target, disp int) (*link, uint64) {
+	if v == nil || uint(target) >= uint(len(v.fast)) {
+		return nil, 0
+	}
+	e := &v.fast[target]
+	l := e.opened.Load()
+	if l == nil || !l.simple || e.epoch.Load()&epochOpen == 0 || disp < 0 || size == 0 || size > shortPut {
+		return nil, 0
+	}
+	offset := uint64(disp) * uint64(v.unit.Size)
+	if !fits(uint64(disp), v.unit.Size, e.data.Size) || uint64(size) > e.data.Size-offset {
+		return nil, 0
+	}
+	return l, offset
+}
+
+// hasRoom reports whether a batch is open for one more short operation. The caller holds mu.
+func (l *link) hasRoom() bool {
+	return l.buffer != nil && l.armed && max(len(l.batch), l.replySize)+recordSize+shortPut <= bufferSize && l.w.g.Reachable(l.rank) == nil
 }
 
 // shortPut is a multiple of 8, so that it covers the padding.
@@ -51,4 +67,31 @@ func (l *link) addPut(typ *datatype.Type, src []byte, offset uint64) {
 	l.batch = l.batch[:(t.end+7)&^7]
 	copy(l.batch[end:], src)
 	binary.LittleEndian.PutUint32(l.batch[t.at+lengthAt:], uint32(t.end-t.at-recordSize))
+}
+
+// appendOther is append for a short get or accumulate. It reports false, having done nothing, if the
+// general path must be taken.
+func (v *View) appendOther(name string, a Action, op rma.Op, buf []byte, target, disp int) (*request.State, bool) {
+	l, offset := v.joinable(len(buf), target, disp)
+	if l == nil {
+		return nil, false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.hasRoom() {
+		return nil, false
+	}
+	r := record{a &^ Request, op, v.typ.Kind, uint8(v.typ.Align), uint32(len(buf)), offset}
+	if r.action == Accumulate {
+		l.batch = append(r.append(l.batch), buf...)
+		l.batch = l.batch[:roundUp(len(l.batch), 8)]
+		return nil, true
+	}
+	pending := read{name: name, dst: buf, size: len(buf), typ: v.typ, last: true}
+	if a&Request != 0 {
+		pending.request = request.New(&v.w.n.Progress)
+		v.w.n.Progress.Defer(&l.deferred)
+	}
+	l.batch, l.replySize = r.append(l.batch), l.replySize+faultSize+roundUp(len(buf), 8)
+	return pending.request, l.expect(&pending) == nil // after an error the general path only reports it
 }

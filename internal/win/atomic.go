@@ -41,6 +41,11 @@ func (s *spot) atomic(a Action, skip int, kernel datatype.Kernel, src, old []byt
 	total, most := max(len(src), len(old)), max(longestHold/stride, 1)
 	cursor := s.at.Cursor(skip)
 	for done := 0; done < total; {
+		if n := s.cluster(&cursor, skip+done/size, kernel, src, old, done); n > 0 {
+			done += n * size
+			cursor = s.at.Cursor(skip + done/size)
+			continue
+		}
 		first, n := cursor.Next(min((total-done)/size, most))
 		start, span := s.offset+first*stride, (n-1)*stride+size
 		pieces, length := n, size
@@ -60,4 +65,28 @@ func (s *spot) atomic(a Action, skip int, kernel datatype.Kernel, src, old []byt
 		}
 		s.stripes.Unlock(start, span)
 	}
+}
+
+// cluster is atomic for the next runs, if they are many, short and close together, and returns their elements.
+// They take the stripes once, and pass through a buffer so that the kernel runs once too.
+func (s *spot) cluster(cursor *layout.Cursor, skip int, kernel datatype.Kernel, src, old []byte, done int) int {
+	const fewestRuns, longestRun, mostBytes = 8, 256, 8 << 10
+	size, stride := s.unit.Size, s.unit.Stride
+	first, end, n, runs := cursor.Cluster(min(max(len(src), len(old))-done, mostBytes)/size, longestHold/stride)
+	if runs < fewestRuns || n*size > runs*longestRun {
+		return 0
+	}
+	b := getBuffer(0)
+	defer b.release()
+	values, start, span := b.bytes[:n*size], s.offset+first*stride, (end-first-1)*stride+size
+	s.stripes.Lock(start, span)
+	if s.at.Pack(values, s.bytes(), s.unit, skip); old != nil {
+		copy(old[done:], values)
+	}
+	if src != nil {
+		kernel(values, src[done:][:len(values)])
+		s.at.Unpack(s.bytes(), values, s.unit, skip)
+	}
+	s.stripes.Unlock(start, span)
+	return n
 }

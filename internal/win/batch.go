@@ -94,8 +94,10 @@ func (l *link) issue(v *View, o *operation, large bool) (number uint64, err erro
 			l.batch = record{action: actNotify, length: uint32(min(o.at.Count(), 1)), offset: uint64(o.slot)}.append(l.batch)
 		}
 	}
-	if err == nil && l.buffer != nil && (o.notifies || o.awaited != nil || o.request != nil) {
+	if err == nil && l.buffer != nil && (o.notifies || o.awaited != nil) {
 		err = l.push(0)
+	} else if err == nil && l.buffer != nil && o.request != nil {
+		l.w.n.Progress.Defer(&l.deferred)
 	}
 	if l.buffer != nil && !l.armed {
 		l.arm()
@@ -180,7 +182,7 @@ func (l *link) addData(typ *datatype.Type, o *operation, skip, n int) error {
 		return nil
 	}
 	l.replySize += faultSize + roundUp(size, 8)
-	return l.expect(o, read{dst: o.dst, into: o.into, skip: skip, size: size, typ: typ, last: skip+n == o.at.Count()})
+	return l.expect((&read{dst: o.dst, into: o.into, skip: skip, size: size, typ: typ, last: skip+n == o.at.Count()}).of(o))
 }
 
 // sendLarge sends a put or get in pieces, between which other messages can pass.
@@ -198,7 +200,7 @@ func (l *link) sendLarge(v *View, o *operation) error {
 			h := transport.Header{Kind: kindPut, X: remote + uint64(done)}
 			if o.action == Get {
 				h.Kind, h.Flags, h.B = kindGet, flagAsk, uint32(size)
-				if err = l.expect(o, read{dst: o.dst[local+done:][:size], size: size, last: left == 0}); err == nil {
+				if err = l.expect((&read{dst: o.dst[local+done:][:size], size: size, last: left == 0}).of(o)); err == nil {
 					err = l.send(h, nil, 0)
 				}
 				if err == nil { // no reply would end Leave's wait for one that was not sent
@@ -232,9 +234,30 @@ func (l *link) tick() {
 	l.armed = false
 	switch {
 	case l.buffer == nil || l.w.g.Reachable(l.rank) != nil:
-	case l.pushes == l.watched && l.answered.Load() >= l.grant && l.asked.Load() < l.answered.Load()+mostAsked: // send need not wait
+	case l.pushes == l.watched && l.hasCredit():
 		_ = l.push(0) // the flush reports it
 	default:
 		l.arm()
 	}
+}
+
+// hasCredit reports whether send need not wait for a reply. The caller holds mu.
+func (l *link) hasCredit() bool {
+	return l.answered.Load() >= l.grant && l.asked.Load() < l.answered.Load()+mostAsked
+}
+
+// pushRequests sends a batch that has reads, if that takes no waiting. Otherwise the backstop does.
+func (l *link) pushRequests() bool {
+	if !l.mu.TryLock() {
+		return false
+	}
+	defer l.mu.Unlock()
+	if l.replySize > 0 && l.w.g.Reachable(l.rank) == nil {
+		if l.hasty = l.hasCredit(); l.hasty {
+			_ = l.push(0) // the requests report it
+		}
+		l.hasty = false
+		return l.replySize == 0
+	}
+	return true
 }

@@ -105,19 +105,19 @@ func (b *builder) keep(s memory.Segment) memory.Segment {
 
 // allocate makes the header and size bytes of data, as one block.
 func (b *builder) allocate(size int) (err error) {
-	if b.data, err = b.allocateAligned(b.headerSize(), size); err == nil {
+	if b.data, err = b.allocateAligned(b.n.Heap.Allocate, b.headerSize(), size); err == nil {
 		b.head = b.segments[len(b.segments)-1].Part(0, b.headerSize())
 	}
 	return err
 }
 
 // allocateAligned returns size aligned bytes, which follow at least skip others in a new segment.
-func (b *builder) allocateAligned(skip, size int) (memory.Segment, error) {
+func (b *builder) allocateAligned(by func(int) (memory.Segment, error), skip, size int) (memory.Segment, error) {
 	align := max(b.info.alignment, cacheLine)
 	if size >= 16*pageSize || b.flavor == FlavorShared && b.info.noncontig {
 		align = pageSize
 	}
-	s, err := b.n.Heap.Allocate(roundUp(skip+align-cacheLine+max(size, 1), cacheLine))
+	s, err := by(roundUp(skip+align-cacheLine+max(size, 1), cacheLine))
 	if err != nil {
 		return memory.Segment{}, err
 	}

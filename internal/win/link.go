@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/progress"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -30,6 +31,7 @@ type link struct {
 	replySize int    // of the batch
 	pushes    uint64 // counts the batches
 	unasked   bool   // messages went out after the last that asked for a reply
+	hasty     bool   // its holder must not wait
 	leaving   bool   // Leave holds mu
 	locked    bool   // the peer was asked for its lock
 	grant     uint64 // the number of that message; nothing follows it before its reply
@@ -42,6 +44,7 @@ type link struct {
 	asked, answered atomic.Uint64
 	moved, flushed  atomic.Uint64 // count the transfers by RDMA
 	requests        rdmaRequests
+	deferred        progress.Deferred // sends a batch that has requests
 	replies
 }
 
@@ -54,6 +57,7 @@ func newLink(e *endpoint) *link {
 			l.bounce = new(bounce)
 		}
 	}
+	l.deferred.Flush = l.pushRequests
 	l.simple = !l.swap && l.remote == nil && w.flavor != FlavorDynamic && !w.g.Observed()
 	return l
 }
@@ -76,7 +80,12 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 	if asks {
 		l.asked.Store(h.Y)
 	}
-	err := l.w.g.Send(l.rank, h, payload, mode)
+	var err error
+	if l.hasty {
+		err = l.w.g.TrySend(l.rank, h, payload)
+	} else {
+		err = l.w.g.Send(l.rank, h, payload, mode)
+	}
 	for err != nil && errors.Is(err, group.ErrInterrupted) {
 		if !l.leaving || l.w.g.Revoked() {
 			l.asked.Store(h.Y - 1)

@@ -44,10 +44,16 @@ type read struct {
 	awaited *buffer
 }
 
+// of makes r a piece of an operation.
+func (r *read) of(o *operation) *read {
+	r.name, r.request, r.awaited = o.name, o.request, o.awaited
+	return r
+}
+
 // expect queues a read of the next message that asks. The caller holds mu.
-func (l *link) expect(o *operation, r read) error {
+func (l *link) expect(r *read) error {
 	l.lastRead = l.asked.Load() + 1
-	r.number, r.name, r.request, r.awaited = l.lastRead, o.name, o.request, o.awaited
+	r.number = l.lastRead
 	l.reading.Lock()
 	defer l.reading.Unlock()
 	if l.breaking != nil {
@@ -60,7 +66,7 @@ func (l *link) expect(o *operation, r read) error {
 	if len(l.reads) == cap(l.reads) && l.next > len(l.reads)/2 {
 		l.reads, l.next = slices.Delete(l.reads, 0, l.next), 0
 	}
-	l.reads = append(l.reads, r)
+	l.reads = append(l.reads, *r)
 	return err
 }
 

@@ -87,7 +87,7 @@ func (b *builder) checkHost() error {
 	return nil
 }
 
-// shareMemory has rank 0 allocate all parts, and the others map them.
+// shareMemory has rank 0 allocate all parts, and the others map them. Each rank takes the pages of its own.
 func (b *builder) shareMemory() error {
 	var status error
 	mine := []byte{0}
@@ -98,7 +98,7 @@ func (b *builder) shareMemory() error {
 		if size := b.layOut(b.info.noncontig); size > math.MaxInt/2 {
 			status = fmt.Errorf("%w: the parts are more than this rank can address", rma.ErrNoMemory)
 		} else {
-			b.whole, status = b.allocateAligned(0, int(size))
+			b.whole, status = b.allocateAligned(b.n.Heap.AllocateSparse, 0, int(size))
 		}
 	}
 	records, err := b.parent.Team().Share(b.whole.Append(mine), status)
@@ -110,13 +110,16 @@ func (b *builder) shareMemory() error {
 		b.whole.Descriptor, _, _ = memory.Decode(records[0][1:])
 		b.whole.Mem, status = b.whole.Map(b.n.Shared, b.parent.Group().World(0))
 	}
+	if status == nil {
+		b.data.Mem, _ = b.self().memory()
+		status = b.n.Shared.Reserve(b.data.Mem)
+	}
 	if _, err := b.parent.Team().Share(nil, status); err != nil {
 		return err
 	}
 	for i := range b.endpoints {
 		b.endpoints[i].data.Address = b.whole.Address + uint8(b.endpoints[i].data.Offset)
 	}
-	b.data.Mem, _ = b.self().memory()
 	return nil
 }
 

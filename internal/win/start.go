@@ -3,6 +3,7 @@ package win
 import (
 	"fmt"
 
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/sys"
@@ -70,16 +71,46 @@ func (v *View) PutNotify(src []byte, n, target, disp, slot int) error {
 	})
 }
 
-// Get is window.Window.Get of n elements.
-func (v *View) Get(dst []byte, n, target, disp int) error {
+// Get is window.Window.Get of n elements; or RGet, with that name and Request in the action.
+func (v *View) Get(name string, a Action, dst []byte, n, target, disp int) (*rma.Request, error) {
 	if m, mem := v.reach(target, disp, n); m != nil {
 		sys.RunDeferredFence()
 		if bulk.Copy(dst, mem); m.Valid() {
-			return nil
+			return Finished, nil
+		}
+	} else if r, ok := v.appendOther(name, a, 0, dst, target, disp); ok {
+		return (*rma.Request)(r), nil
+	}
+	return v.Run(name, a, dst, n, nil, 0, target, disp, 0)
+}
+
+// RPut is window.Window.RPut of n elements.
+func (v *View) RPut(src []byte, n, target, disp int) (*rma.Request, error) {
+	if v.putDirect(src, n, target, disp) {
+		return Finished, nil
+	}
+	return v.Run("window.RPut", Put|Request, nil, 0, src, n, target, disp, 0)
+}
+
+// Accumulate is window.Window.Accumulate of n elements; or RAccumulate, as for Get.
+func (v *View) Accumulate(name string, a Action, src []byte, n, target, disp int, op rma.Op) (*rma.Request, error) {
+	if v != nil && op != rma.NoOp && v.Kernel(op) != nil {
+		if m, mem := v.reach(target, disp, n); m == nil {
+			if _, ok := v.appendOther(name, a, op, src, target, disp); ok {
+				return Finished, nil
+			}
+		} else if at := disp * v.unit.Size; n > 0 && len(src) <= longestHold && !datatype.Overlap(src, mem) {
+			m.Stripes.Lock(at, len(src))
+			valid := m.Valid() // as in Mapping.Confirm
+			if valid {
+				v.kernels[op](mem, src)
+			}
+			if m.Stripes.Unlock(at, len(src)); valid {
+				return Finished, nil
+			}
 		}
 	}
-	_, err := v.Run("window.Get", Get, dst, n, nil, 0, target, disp, 0)
-	return err
+	return v.Run(name, a, nil, 0, src, n, target, disp, op)
 }
 
 // Run makes the call op on consecutive elements. dst and src have so many of them.
@@ -102,16 +133,16 @@ func (v *View) Layout(op string, a Action, dst []byte, into rma.Layout, src []by
 	})
 }
 
-// finished is the request of a call that is complete on return. It is not nil, which rma.WaitAny
+// Finished is the request of a call that is complete on return. It is not nil, which rma.WaitAny
 // would skip.
-var finished = new(rma.Request)
+var Finished = new(rma.Request)
 
 func (v *View) track(o *operation) (*rma.Request, error) {
 	switch err := v.start(o); {
 	case err != nil:
 		return nil, err
 	case o.request == nil:
-		return finished, nil
+		return Finished, nil
 	}
 	return (*rma.Request)(o.request), nil
 }

@@ -1,15 +1,27 @@
 // Package bulk copies long runs of bytes as fast as C's memcpy.
 package bulk
 
-import "unsafe"
+import (
+	"fmt"
+	"os"
+	"sync"
+	"unsafe"
+)
 
 // From 1 MiB on, the built-in copy of amd64 writes past the caches. That is slower by half while the
 // operands fit in the last-level cache, so such copies are made in pieces.
 const (
 	least = 1 << 20
-	most  = 4 << 20
 	piece = 256 << 10
 )
+
+// most is the longest copy whose operands are taken to fit, beside those of another core.
+var most = sync.OnceValue(func() int {
+	var kib int
+	size, _ := os.ReadFile("/sys/devices/system/cpu/cpu0/cache/index3/size") // not every kernel tells
+	_, _ = fmt.Sscanf(string(size), "%dK", &kib)
+	return min(max(kib/4, 4<<10), 16<<10) << 10
+})
 
 // Copy copies min(len(dst), len(src)) bytes, which may overlap. It is inlined, so that a short copy
 // costs one comparison more than the built-in one.
@@ -24,7 +36,7 @@ func Copy(dst, src []byte) {
 func copyLong(dst, src []byte) {
 	n := min(len(dst), len(src))
 	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(dst))) - uintptr(unsafe.Pointer(unsafe.SliceData(src)))
-	if n > most || ahead < uintptr(n) { // a piece would overwrite the source of a later one
+	if n > most() || ahead < uintptr(n) { // a piece would overwrite the source of a later one
 		copy(dst, src)
 		return
 	}

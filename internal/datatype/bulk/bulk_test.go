@@ -7,7 +7,7 @@ import (
 )
 
 func TestCopyIsTheBuiltInCopy(t *testing.T) {
-	random := make([]byte, most+2*least)
+	random := make([]byte, most()+2*least)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(random) // never fails
 	for _, c := range []struct{ dst, dstLen, src, srcLen int }{
 		{0, 0, 0, 0},
@@ -20,7 +20,7 @@ func TestCopyIsTheBuiltInCopy(t *testing.T) {
 		{0, 2 * least, 1, 2 * least},
 		{least - 1, least, 0, least},
 		{5, least, 5, least},
-		{0, most + 1, least, most + 1},
+		{0, most() + 1, least, most() + 1},
 	} {
 		end := max(c.dst+c.dstLen, c.src+c.srcLen) + 64
 		got, want := bytes.Clone(random[:end]), bytes.Clone(random[:end])

@@ -136,3 +136,25 @@ func (c *Cursor) advanceRuns(runs []run, other *Cursor) int {
 	other.advance(before + last.n)
 	return before + last.n
 }
+
+// Cluster looks at the whole runs that come next, as far as they lie within width elements and have at
+// most limit. It returns the indexes that they lie between, their elements and their number.
+func (c *Cursor) Cluster(limit, width int) (first, end, n, runs int) {
+	switch p := c.pattern; {
+	case p == nil || c.left == 0:
+	case p.indexed() && c.rest == p.runs[c.run].n:
+		first, end = c.index, c.index
+		for _, r := range p.runs[c.run:] {
+			low, high := min(first, r.start), max(end, r.start+r.n)
+			if n+r.n > limit || high-low > width {
+				break
+			}
+			first, end, n, runs = low, high, n+r.n, runs+1
+		}
+	case c.rest == p.block && p.block <= width:
+		d := p.dims[0]
+		runs = min(d.count-c.at[0], limit/p.block, (width-p.block)/max(d.stride, 1)+1)
+		first, end, n = c.index, c.index+(runs-1)*d.stride+p.block, runs*p.block
+	}
+	return first, end, n, runs
+}

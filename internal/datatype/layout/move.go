@@ -20,6 +20,10 @@ func move(dst unsafe.Pointer, dStep int, src unsafe.Pointer, sStep, size, count 
 		moveAs[[8]byte](dst, dStep, src, sStep, count)
 	case 16:
 		moveAs[[16]byte](dst, dStep, src, sStep, count)
+	case 24:
+		moveAs[[24]byte](dst, dStep, src, sStep, count)
+	case 32:
+		moveAs[[32]byte](dst, dStep, src, sStep, count)
 	default:
 		for i := range count {
 			moveBytes(unsafe.Add(dst, i*dStep), unsafe.Add(src, i*sStep), size)
@@ -54,6 +58,14 @@ func moveOne(dst, src unsafe.Pointer, size int) {
 	}
 }
 
+// moveShort copies 8 to 24 bytes with no branch, which runs of varying lengths would mispredict.
+func moveShort(dst, src unsafe.Pointer, size int) {
+	middle, last := size>>1-4, size-8
+	*(*[8]byte)(dst) = *(*[8]byte)(src)
+	*(*[8]byte)(unsafe.Add(dst, middle)) = *(*[8]byte)(unsafe.Add(src, middle))
+	*(*[8]byte)(unsafe.Add(dst, last)) = *(*[8]byte)(unsafe.Add(src, last))
+}
+
 func moveBytes(dst, src unsafe.Pointer, size int) {
 	bulk.Copy(unsafe.Slice((*byte)(dst), size), unsafe.Slice((*byte)(src), size))
 }
@@ -63,8 +75,8 @@ func scatter(dst unsafe.Pointer, runs []run, src unsafe.Pointer, size int) {
 	first := runs[0].first
 	for _, r := range runs {
 		d, s := unsafe.Add(dst, r.start*size), unsafe.Add(src, (r.first-first)*size)
-		if n := r.n * size; n == 8 {
-			*(*[8]byte)(d) = *(*[8]byte)(s)
+		if n := r.n * size; uint(n-8) <= 16 {
+			moveShort(d, s, n)
 		} else {
 			moveBytes(d, s, n)
 		}
@@ -76,8 +88,8 @@ func gather(dst, src unsafe.Pointer, runs []run, size int) {
 	first := runs[0].first
 	for _, r := range runs {
 		d, s := unsafe.Add(dst, (r.first-first)*size), unsafe.Add(src, r.start*size)
-		if n := r.n * size; n == 8 {
-			*(*[8]byte)(d) = *(*[8]byte)(s)
+		if n := r.n * size; uint(n-8) <= 16 {
+			moveShort(d, s, n)
 		} else {
 			moveBytes(d, s, n)
 		}

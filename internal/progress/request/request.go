@@ -12,6 +12,8 @@ import (
 type Driver interface {
 	// Poll delivers what has arrived.
 	Poll() bool
+	// Flush sends what was held back to share a packet.
+	Flush()
 	// Spin polls until done is true or it is time to sleep.
 	Spin(ctx context.Context, done func() bool)
 	// Expect counts those who sleep until something arrives.
@@ -57,9 +59,10 @@ func (w Wait) End(op string, err *error) {
 
 // State is a pending operation. One without a Driver is complete.
 type State struct {
-	driver Driver
-	done   atomic.Bool
-	owner  Owner // may be nil
+	driver  Driver
+	done    atomic.Bool
+	flushes bool
+	owner   Owner // may be nil
 
 	mu  sync.Mutex
 	err error // written before done
@@ -69,10 +72,29 @@ type State struct {
 // New returns a pending request.
 func New(d Driver) *State { return &State{driver: d} }
 
-// NewOwned is New for an operation that is an Owner.
-func NewOwned(d Driver, o Owner) *State { return &State{driver: d, owner: o} }
+// Init makes a zero State pending, for an operation that is an Owner.
+func (s *State) Init(d Driver, o Owner) { s.driver, s.owner = d, o }
 
-// Owned reports whether the request was made by NewOwned.
+// NewDeferred returns a request that any number of operations may share. They are complete, but their
+// messages may lie until it is waited for.
+func NewDeferred(d Driver) *State {
+	s := &State{driver: d, flushes: true}
+	s.done.Store(true)
+	return s
+}
+
+// Result returns the result of a finished request to the program.
+func (s *State) Result() error {
+	if s == nil {
+		return nil
+	}
+	if s.flushes {
+		s.driver.Flush()
+	}
+	return s.err
+}
+
+// Owned reports whether the request has an Owner.
 func (s *State) Owned() bool { return s.owner != nil }
 
 // Complete ends the request. Only the first call counts.
@@ -93,14 +115,6 @@ func (s *State) Complete(err error) {
 // Finished reports whether the request is complete, without polling.
 func (s *State) Finished() bool { return s == nil || s.driver == nil || s.done.Load() }
 
-// Err returns the result of a finished request.
-func (s *State) Err() error {
-	if s == nil {
-		return nil
-	}
-	return s.err
-}
-
 // Driver returns the driver of a request that was made by New.
 func (s *State) Driver() Driver { return s.driver }
 
@@ -112,6 +126,9 @@ var closed = func() chan struct{} {
 
 // Done returns a channel that closes on completion.
 func (s *State) Done() <-chan struct{} {
+	if s != nil && s.driver != nil {
+		s.driver.Flush()
+	}
 	if s.Finished() {
 		return closed
 	}

@@ -13,6 +13,7 @@ type counter struct {
 	sleepers atomic.Int32
 }
 
+func (*counter) Flush()             {}
 func (c *counter) Expect(delta int) { c.sleepers.Add(int32(delta)) }
 
 func TestDoneRacesWithComplete(t *testing.T) {
@@ -24,8 +25,8 @@ func TestDoneRacesWithComplete(t *testing.T) {
 		for range 2 {
 			wg.Go(func() { s.Complete(failure) })
 			wg.Go(func() {
-				if <-s.Done(); !s.Finished() || !errors.Is(s.Err(), failure) {
-					t.Errorf("finished %v, error %v", s.Finished(), s.Err())
+				if <-s.Done(); !s.Finished() || !errors.Is(s.Result(), failure) {
+					t.Errorf("finished %v, error %v", s.Finished(), s.Result())
 				}
 			})
 		}

@@ -53,7 +53,7 @@ func openArena(rank int) (*arena, error) {
 		return nil, fmt.Errorf("%w: memfd_create: %w", rma.ErrUnsupported, err)
 	}
 	a := &arena{fd: fd, files: map[int]*file{}, pages: map[uint64]int{}, end: uint64(controlSize)}
-	if err = a.reserve(0, controlSize); err == nil {
+	if err = a.reserve(&file{fd: fd}, 0, controlSize); err == nil {
 		a.own, err = a.adopt(rank, fd)
 	}
 	if err != nil {
@@ -83,7 +83,23 @@ type cursor struct {
 }
 
 // Allocate implements transport.Mapper.
-func (a *arena) Allocate(n int) ([]byte, error) {
+func (a *arena) Allocate(n int) ([]byte, error) { return a.allocate(n, 0) }
+
+// AllocateSparse implements transport.Mapper. It reserves the last page, which makes the file long enough.
+func (a *arena) AllocateSparse(n int) ([]byte, error) { return a.allocate(n, n-1) }
+
+// Reserve implements transport.Mapper.
+func (a *arena) Reserve(mem []byte) error {
+	a.mu.Lock()
+	c, key := a.find(mem)
+	if a.mu.Unlock(); c == nil {
+		return nil
+	}
+	return a.reserve(c.file, key, len(mem))
+}
+
+// allocate may leave the first bytes unreserved.
+func (a *arena) allocate(n, sparse int) ([]byte, error) {
 	if err := checkAvailable(n); err != nil {
 		return nil, err
 	}
@@ -96,7 +112,7 @@ func (a *arena) Allocate(n int) ([]byte, error) {
 	if a.mu.Unlock(); err != nil {
 		return nil, err
 	}
-	if err = a.reserve(c.key, n); err == nil {
+	if err = a.reserve(a.own, c.key+uint64(sparse), n-sparse); err == nil {
 		return c.mem[:n:n], nil
 	}
 	a.Release(c.mem)
@@ -155,10 +171,10 @@ func (a *arena) grow(size uint64) (*chunk, error) {
 }
 
 // reserve takes the pages in steps, as other ranks may be taking theirs.
-func (a *arena) reserve(key uint64, n int) error {
+func (a *arena) reserve(f *file, key uint64, n int) error {
 	for done := 0; done < n; {
 		step := min(reserveStep, n-done)
-		switch err := a.take(int64(key)+int64(done), int64(step)); {
+		switch err := a.take(f, int64(key)+int64(done), int64(step)); {
 		case err == nil:
 			done += step
 		case errors.Is(err, rma.ErrClosed):
@@ -174,13 +190,13 @@ func (a *arena) reserve(key uint64, n int) error {
 }
 
 // take holds the lock, which keeps the descriptor open.
-func (a *arena) take(offset, n int64) error {
+func (a *arena) take(f *file, offset, n int64) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.closed {
 		return rma.ErrClosed
 	}
-	return unix.Fallocate(a.fd, 0, offset, n)
+	return unix.Fallocate(f.fd, 0, offset, n)
 }
 
 // Release implements transport.Mapper. A page goes back to the system with the last block on it.

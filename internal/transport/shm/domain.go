@@ -93,6 +93,10 @@ func (*localRank) Discard(int, transport.Location, uint64) {}
 func (*localRank) Stripes([]byte) ([]byte, uint64)         { return nil, 0 }
 func (*localRank) forget(int)                              {}
 
+// Go's heap takes a page where it is first touched.
+func (r *localRank) AllocateSparse(n int) ([]byte, error) { return r.Allocate(n) }
+func (*localRank) Reserve([]byte) error                   { return nil }
+
 // Address implements transport.Transport.
 func (r *localRank) Address() []byte { return []byte{1} }
 

@@ -19,6 +19,8 @@ import (
 // A backend is how ranks find each other, share memory and learn of deaths.
 type backend interface {
 	Allocate(n int) ([]byte, error)
+	AllocateSparse(n int) ([]byte, error)
+	Reserve(mem []byte) error
 	Release(mem []byte)
 	Export(mem []byte) (transport.Location, func())
 	Unmap(mem []byte, soon bool)

@@ -1,0 +1,102 @@
+package comm_test
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/rma"
+)
+
+// piece is the elements of 8 bytes that a reduction works on at a time.
+const piece = 64 << 10
+
+func TestLongReductionsInEveryOverlap(t *testing.T) {
+	// Composing maps x -> a*x + b is associative, and does not commute.
+	compose := func(f, g [2]uint32) [2]uint32 { return [2]uint32{f[0] * g[0], f[1]*g[0] + g[1]} }
+	of := func(rank, i int) [2]uint32 { return [2]uint32{uint32(2*(rank+i) + 3), uint32(rank * i)} }
+	for _, size := range []int{1, 2, 3, 6} {
+		local(t, size, func(c *comm.Comm) {
+			for _, n := range []int{piece / 4, piece + 1, 2 * piece} {
+				composed, sums := make([][2]uint32, n), make([]int64, n)
+				for i := range n {
+					composed[i], sums[i] = [2]uint32{1, 0}, int64(i*size*(size+1)/2)
+					for rank := range size {
+						composed[i] = compose(composed[i], of(rank, i))
+					}
+				}
+				for _, shift := range []int{0, 3, -3, n} {
+					maps, numbers := make([][2]uint32, 2*n+3), make([]int64, 2*n+3)
+					fill := func() {
+						for i := range n {
+							maps[3+i], numbers[3+i] = of(c.Rank(), i), int64(i*(c.Rank()+1))
+						}
+					}
+					fill()
+					check(comm.AllreduceFunc(c, maps[3+shift:], maps[3:3+n], compose))
+					check(comm.Allreduce(c, numbers[3+shift:], numbers[3:3+n], rma.Sum))
+					right := slices.Equal(maps[3+shift:][:n], composed) && slices.Equal(numbers[3+shift:][:n], sums)
+					fill()
+					check(comm.Reduce(c, numbers[3+shift:], numbers[3:3+n], rma.Sum, size-1))
+					if !right || c.Rank() == size-1 && !slices.Equal(numbers[3+shift:][:n], sums) {
+						t.Errorf("%d ranks, %d elements, dst at %+d: a wrong result", size, n, shift)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestLongReductionsThatDifferByWholePieces(t *testing.T) {
+	onEach(t, 5, func(t *testing.T, c *comm.Comm) {
+		for odd := range c.Size() {
+			for _, pieces := range []int{1, 3} {
+				v := make([]int64, 2*piece+5)
+				if c.Rank() == odd {
+					v = make([]int64, pieces*piece+5)
+				}
+				is(t, comm.Allreduce(c, v, v, rma.Sum), rma.ErrMismatch)
+				if err := comm.Reduce(c, v, v, rma.Sum, 0); c.Rank() == 0 {
+					is(t, err, rma.ErrMismatch)
+				}
+				check(c.Barrier())
+			}
+		}
+	})
+}
+
+func TestReducingInPlaceTakesLittleMemory(t *testing.T) {
+	const n = 64 * piece
+	data := [][]int64{make([]int64, n), make([]int64, n)}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	local(t, 2, func(c *comm.Comm) {
+		v := data[c.Rank()]
+		check(errors.Join(comm.Allreduce(c, v, v, rma.Sum), comm.Reduce(c, v, v, rma.Sum, 0)))
+	})
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 8*n/2 {
+		t.Errorf("reducing %d bytes took %d more", 8*n, after.TotalAlloc-before.TotalAlloc)
+	}
+}
+
+func TestSendsThatShareAPacketNeedNoFurtherCall(t *testing.T) {
+	const count = 1000
+	received := make(chan struct{})
+	local(t, 2, func(c *comm.Comm) {
+		if c.Rank() == 0 {
+			for i := range count {
+				must(comm.Isend(c, []int{i}, 1, 0))
+			}
+			<-received
+			return
+		}
+		defer close(received)
+		for i := range count {
+			got := []int{-1}
+			must(comm.Recv(c, got, 0, 0))
+			equal(t, got[0], i)
+		}
+	}, comm.WithTransport("tcp"))
+}
