@@ -79,6 +79,10 @@ func (t tools) ours() *contender {
 			return t.runGo(ctx, j, names, "mutex_contention", bind, "-transport", j.link, "-ranks", strconv.Itoa(j.ranks),
 				"-policy", j.variant, "-duration", (10 * t.batch).String(), "-format", "bench", "-quiet")
 		}
+		if j.program == "load" {
+			return t.runGo(ctx, j, names, "load", bind, "-transport", j.link, "-win", j.variant, "-run", anyOf(names),
+				"-time", t.batch.String(), "-ranks", strconv.Itoa(j.ranks))
+		}
 		return t.runGo(ctx, j, names, "rma", bind, "-transport", j.link, "-win", j.variant, "-run", anyOf(names),
 			"-time", t.batch.String(), fmt.Sprint("-sweep=", j.program == "sweep"))
 	}}

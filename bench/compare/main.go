@@ -160,6 +160,8 @@ func (e *entry) goProgram() string {
 		return ""
 	case e.program == "mutex":
 		return "mutex_contention"
+	case e.program == "load":
+		return "load"
 	}
 	return "rma"
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,7 +10,7 @@ import (
 
 // A job is one start of a benchmark program, which may measure several workloads.
 type job struct {
-	program string // rma, sweep, busy or mutex
+	program string // rma, sweep, load, busy or mutex
 	link    string // shm or tcp
 	variant string // the kind of window, or the mutex's policy
 	ranks   int
@@ -94,6 +95,7 @@ func allRows() (rows []row) {
 		rows = append(rows, mutexRow("shm", "quantum", ranks, quantumTargets[ranks]))
 	}
 	rows = append(rows, mutexRow("tcp", "default", 2, tcpMutexTarget), etcdRow("shm", 2), etcdRow("shm", 16), etcdRow("tcp", 2))
+	rows = slices.Concat(rows, loadRows("shm", "allocate", 2), loadRows("shm", "create", 2), loadRows("tcp", "create", 2), loadRows("shm", "allocate", 4))
 	return slices.Concat(rows, sweepRows("shm", "allocate"), sweepRows("tcp", "create"))
 }
 
@@ -107,6 +109,34 @@ func windowRow(program, link, flavor, name string, target float64) row {
 		r.against = []string{openMPI} // MPICH's flush of one put takes less than a round trip
 	}
 	return r
+}
+
+// loadTargets are the ratios to reach on shared memory and on TCP, where they are not the usual.
+var (
+	usualLoadTargets = [2]float64{0.95, 0.9}
+	loadTargets      = map[string][2]float64{
+		"Messages64": {1.5, 3}, "RGet64": {3, 10}, "AccFace": {1.5, 1.2}, "PutFace": {1.5, 1}, "GetBlocks": {1, 1},
+		"Allreduce8MiB": {1.2, 1}, "Allgather64KiB": {1, 1}, "Alltoall64KiB": {1, 1}, "Bcast1MiB": {1, 1},
+		"Put8MiB": {0.95, 0.95}, "FetchAddShared": {1, 1}, "Halo": {1.2, 1.2}, "Transpose": {1.2, 1.2}, "Wavefront": {1.2, 1.2},
+	}
+)
+
+func loadRows(link, flavor string, ranks int) (rows []row) {
+	names := result.Loads
+	if link == "shm" && flavor == "create" { // the others are those of allocate
+		names = names[result.LoadsWithoutWindow:]
+	}
+	for _, name := range names {
+		targets := cmp.Or(loadTargets[name], usualLoadTargets)
+		r := windowRow("load", link, flavor, name, targets[0])
+		if link == "tcp" {
+			r.target = targets[1]
+		}
+		r.ours.ranks, r.theirs.ranks = ranks, ranks
+		r.id = fmt.Sprintf("load/%s/%s/ranks=%d/%s", link, flavor, ranks, name)
+		rows = append(rows, r)
+	}
+	return rows
 }
 
 func sweepRows(link, flavor string) (rows []row) {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -76,7 +79,7 @@ func (m match) cells(runs int) []string {
 	if peer != nil {
 		name = peer.contender.name
 	}
-	if r, ok := m.ratio(); ok {
+	if r, ok := m.ratio(); ok && m.theirs.variant != "etcd" { // it does other work
 		ratio = ratioText(r)
 	}
 	if m.target > 0 {
@@ -101,11 +104,41 @@ func (c *comparison) table(runs int, withSweeps bool) string {
 		}
 	}
 	won, targets := c.score()
-	text := markdown(lines) + fmt.Sprintf("\nTargets reached: %d of %d.\n\n", won, targets)
+	text := markdown(lines) + fmt.Sprintf("\nTargets reached: %d of %d.\n\n", won, targets) + c.means()
 	for _, note := range c.notes() {
 		text += "- " + note + "\n"
 	}
 	return text
+}
+
+// means returns a table of the geometric mean and the worst row of each job of bench/load, or "".
+func (c *comparison) means() string {
+	lines := [][]string{{"all ranks at once", "rows", "geometric mean", "worst row"}}
+	var jobs []job
+	ratios := map[job]map[string]float64{}
+	for _, m := range c.matches {
+		if r, ok := m.ratio(); ok && m.ours.program == "load" {
+			if ratios[m.ours.job] == nil {
+				jobs, ratios[m.ours.job] = append(jobs, m.ours.job), map[string]float64{}
+			}
+			ratios[m.ours.job][path.Base(m.id)] = r
+		}
+	}
+	for _, j := range jobs {
+		of, logs := ratios[j], 0.0
+		for _, r := range of {
+			logs += math.Log(r)
+		}
+		worst := slices.MinFunc(slices.Sorted(maps.Keys(of)), func(a, b string) int { return cmp.Compare(of[a], of[b]) })
+		lines = append(lines, []string{
+			fmt.Sprintf("%s, %s, %d ranks", j.link, j.variant, j.ranks), fmt.Sprint(len(of)),
+			ratioText(math.Exp(logs / float64(len(of)))), fmt.Sprintf("`%s` %s", worst, ratioText(of[worst])),
+		})
+	}
+	if jobs == nil {
+		return ""
+	}
+	return markdown(lines) + "\n"
 }
 
 // markdown pads the cells, so that the table also reads well in a terminal.
