@@ -31,9 +31,11 @@ type detector struct {
 
 // evidence is what the detector knows of one peer.
 type evidence struct {
-	inTouch    bool
-	excused    time.Duration // the part of its silence that it spent under a debugger
-	isolatedAt time.Duration
+	inTouch       bool
+	wasConnected  bool
+	acceptedUntil time.Duration // it counts as Accepted until then, as a slow listener may drop a dialer
+	excused       time.Duration // the part of its silence that it spent under a debugger
+	isolatedAt    time.Duration
 }
 
 // A Sample is a transport's view of a peer at one tick.
@@ -110,6 +112,11 @@ func (r *Rules) judge(rank int, s Sample) error {
 	if s.Process == sys.Traced || s.Silence < p.excused {
 		p.excused = s.Silence
 	}
+	if p.wasConnected = p.wasConnected || s.Contact == transport.Connected; s.Contact == transport.Accepted {
+		p.acceptedUntil = r.clock + t/4
+	} else if s.Contact == transport.Dialing && r.clock < p.acceptedUntil {
+		s.Contact = transport.Accepted
+	}
 	silence, limit := s.Silence-p.excused, r.patience(rank, s)
 	p.inTouch = s.Contact == transport.Accepted || s.Contact == transport.Connected && silence < t/4
 	if silence >= t/2 && silence >= limit-t/2 && s.Contact != transport.Shortage {
@@ -150,7 +157,7 @@ func (r *Rules) patience(rank int, s Sample) time.Duration {
 		return slowHandshake * r.timeout
 	case s.Contact == transport.Dialing:
 		return r.timeout
-	case s.Process == sys.Unknown && rank == r.next():
+	case s.Process == sys.Unknown && !r.peers[rank].wasConnected && rank == r.next():
 		return slowAfterALoss * r.timeout
 	}
 	return slowHandshake * r.timeout

@@ -17,6 +17,7 @@ import (
 var (
 	rounds  = flag.Int("rounds", 60, "the `number` of rounds")
 	seed    = flag.Int("seed", 1, "the seed of the first round; each further round has the next")
+	only    = flag.String("fault", "", "play only the rounds of this `fault`, such as busy")
 	atOnce  = flag.Int("at-once", 10, "the `number` of rounds that run at the same time")
 	silence = flag.Duration("silence", 2*time.Second, "RMA_TIMEOUT in the rounds that stop or cut off a rank")
 )
@@ -73,6 +74,9 @@ func TestChaos(t *testing.T) {
 			}
 			for n := int(begun.Add(1)); n <= *rounds; n = int(begun.Add(1)) {
 				r := &round{plan: newPlan(*seed+n-1, *silence), site: s}
+				if *only != "" && r.Fault != *only {
+					continue
+				}
 				if err := r.play(); err != nil {
 					t.Errorf("seed %d: %v\n%+v\n%s", r.Seed, err, r.plan, r.transcript())
 				}

@@ -21,11 +21,15 @@ func (e *endpoint) heartbeat() {
 // pulse is the endpoint as transport.Heartbeat sees it.
 type pulse struct{ *endpoint }
 
-// Beat skips a link that is busy. Whoever has its send lock is sending bytes, or has left the peer some to read.
+// Beat skips a link that is busy, since whoever has its send lock is mostly sending bytes, or has left the
+// peer some to read. But that goroutine may be waiting behind thousands of others for a processor. Then
+// closing the connection is the only sign of life that this rank can give. The peer dials again, and is
+// patient with the handshake.
 func (e pulse) Beat() {
 	for rank := range e.peers {
-		if l := e.peers[rank].link.Load(); l != nil {
-			e.sendControl(l, heartbeatFrame)
+		p := &e.peers[rank]
+		if l := p.link.Load(); l != nil && !e.sendControl(l, heartbeatFrame) && p.address.timeout > 0 {
+			l.disconnectIfMute(p.address.timeout * 6 / 10)
 		}
 	}
 }

@@ -77,8 +77,19 @@ func (l *link) queued(queue uint) int {
 func (l *link) retransmitting() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	info, err := unix.GetsockoptTCPInfo(int(l.socket), unix.IPPROTO_TCP, unix.TCP_INFO)
-	return err == nil && (info.Retransmits > 0 || info.Probes > 1)
+	info := l.socket.info()
+	return info.Retransmits > 0 || info.Probes > 1
+}
+
+// disconnectIfMute is disconnect, if the kernel has had nothing to send for so long. It does not wait.
+func (l *link) disconnectIfMute(limit time.Duration) {
+	if !l.mu.TryLock() {
+		return
+	}
+	defer l.mu.Unlock()
+	if info := l.socket.info(); time.Duration(info.Last_data_sent)*time.Millisecond > limit && l.socket.queued(unix.SIOCOUTQ) == 0 {
+		l.socket.shutdown(unix.SHUT_RDWR)
+	}
 }
 
 // closeSocket takes the send lock, and closes a socket that the poller has let go of.

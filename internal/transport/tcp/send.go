@@ -57,17 +57,18 @@ func (e *endpoint) Uncork(rank int) bool {
 	return true
 }
 
-// sendControl sends a frame that is not a message, unless the link is busy.
-func (e *endpoint) sendControl(l *link, kind frameKind) {
+// sendControl sends a frame that is not a message. It reports false if the link is busy.
+func (e *endpoint) sendControl(l *link, kind frameKind) bool {
 	if !l.lock(0) {
-		return
+		return false
 	}
 	if l.severed.Load() {
 		l.unlock()
-		return
+	} else {
+		l.trim()
+		e.transmit(l, l.control(kind), nil, 0)
 	}
-	l.trim()
-	e.transmit(l, l.control(kind), nil, 0)
+	return true
 }
 
 // control builds a frame that is not a message. The caller holds the send lock.

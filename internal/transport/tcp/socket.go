@@ -118,6 +118,13 @@ func (s socket) queued(queue uint) int {
 	return int(n)
 }
 
+// info returns the kernel's state of the connection, which is zero for noSocket.
+func (s socket) info() (info unix.TCPInfo) {
+	size := uint32(unsafe.Sizeof(info))
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(s), unix.IPPROTO_TCP, unix.TCP_INFO, uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+	return info
+}
+
 // shutdown fails only if the connection has ended already.
 func (s socket) shutdown(how int) { _ = unix.Shutdown(int(s), how) }
 
