@@ -67,14 +67,29 @@ func TestLongReductionsThatDifferByWholePieces(t *testing.T) {
 	})
 }
 
+func TestAFailedReductionKeepsItsInput(t *testing.T) {
+	local(t, 2, func(c *comm.Comm) {
+		v, calls := slices.Repeat([]int64{1}, 3*piece), 0
+		is(t, comm.AllreduceFunc(c, v, v, func(a, b int64) int64 {
+			if calls++; calls == piece/2+1 { // in the second piece
+				c.Revoke()
+			}
+			return a + b
+		}), rma.ErrRevoked)
+		equal(t, slices.Max(v), 1)
+	})
+}
+
 func TestReducingInPlaceTakesLittleMemory(t *testing.T) {
-	const n = 64 * piece
+	const n = 80 * piece
 	data := [][]int64{make([]int64, n), make([]int64, n)}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	local(t, 2, func(c *comm.Comm) {
 		v := data[c.Rank()]
-		check(errors.Join(comm.Allreduce(c, v, v, rma.Sum), comm.Reduce(c, v, v, rma.Sum, 0)))
+		v[0], v[n-2] = 1, 2
+		check(errors.Join(comm.Allreduce(c, v[1:], v[:n-1], rma.Sum), comm.Reduce(c, v, v, rma.Sum, 0)))
+		equal(t, [2]int64{v[1], v[n-1]}, [2]int64{4 >> c.Rank(), 8 >> c.Rank()})
 	})
 	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 8*n/2 {
 		t.Errorf("reducing %d bytes took %d more", 8*n, after.TotalAlloc-before.TotalAlloc)

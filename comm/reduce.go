@@ -18,6 +18,9 @@ func operands[T any](c *Comm, src []T, op rma.Op) (d message.Data, by collective
 
 // Reduce combines the src of all ranks, element by element, into the start of the root's dst. dst
 // may be src, and is not used off the root. rma.Replace and rma.NoOp are rma.ErrArg.
+//
+// An error leaves src as it was, unless it overlaps dst and has more than 32 MiB. So to try a reduction
+// of that size again after a failure, give it a dst of its own.
 func Reduce[T any](c *Comm, dst, src []T, op rma.Op, root int) error {
 	call := c.group().Begin("comm.Reduce", root)
 	d, by, err := operands(c, src, op)

@@ -3,6 +3,7 @@ package collective
 import (
 	"fmt"
 	"math/bits"
+	"sync"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
@@ -65,7 +66,10 @@ func (c *Team) Reduce(dst []byte, src Data, by Operator, root int) (err error) {
 	t, n := c.tree(root), len(src.Bytes)
 	if c.g.Me == root {
 		c.need("dst", dst, n)
-		src.Bytes = unaliased(src.Bytes, dst)
+	}
+	if c.g.Me == root && n > longestPiece {
+		defer c.unstage(dst)
+		src.Bytes, dst = c.stage(src.Bytes, dst)
 	}
 	sending := 1<<bits.Len(uint(t.span-1)) - 1 // by distance, the children that have more pieces
 	for at, more := 0, true; (more || sending != 0) && !c.broken; {
@@ -96,13 +100,38 @@ func (c *Team) Reduce(dst []byte, src Data, by Operator, root int) (err error) {
 	return nil
 }
 
-// unaliased returns src, or a copy if it overlaps dst and is not simply in place.
-func unaliased(src, dst []byte) []byte {
-	if len(src) > longestPiece && len(dst) > 0 && &src[0] != &dst[0] && datatype.Overlap(src, dst[:min(len(src), len(dst))]) {
-		return append(datatype.NewBytes(len(src))[:0], src...)
+// longestStaged is the most bytes for which a reduction in place leaves its input as it was after an error.
+const longestStaged = 32 << 20
+
+// stage returns where a reduction in pieces reads and writes: two places that are apart, or the same one.
+// The caller must call unstage.
+func (c *Team) stage(src, dst []byte) (from, to []byte) {
+	switch n := len(src); {
+	case c.err != nil || !datatype.Overlap(src, dst[:n]):
+	case n <= longestStaged:
+		if c.staging = spareStaging.Get().(*[]byte); cap(*c.staging) < n {
+			*c.staging = datatype.NewBytes(n)
+		}
+		*c.staging = (*c.staging)[:n]
+		dst = *c.staging
+	case &src[0] != &dst[0]:
+		src = dst[:copy(dst, src)]
 	}
-	return src
+	return src, dst
 }
+
+func (c *Team) unstage(dst []byte) {
+	if c.staging == nil {
+		return
+	}
+	if c.err == nil {
+		bulk.Copy(dst, *c.staging)
+	}
+	spareStaging.Put(c.staging)
+	c.staging = nil
+}
+
+var spareStaging = sync.Pool{New: func() any { return new([]byte) }}
 
 // pair returns a copy of src, and as many spare bytes.
 func (c *Team) pair(src []byte) (own, spare []byte) {
@@ -137,14 +166,11 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 		}
 		return nil
 	}
-	from := unaliased(src.Bytes, dst)
+	from, to := c.stage(src.Bytes, dst)
+	defer c.unstage(dst)
 	for at := 0; at < n && c.err == nil; {
 		end := c.nextPiece(at, n)
-		piece := from[at:end]
-		if &piece[0] != &dst[at] && datatype.Overlap(piece, dst[at:end]) {
-			piece = dst[at : at+copy(dst[at:], piece)]
-		}
-		c.allreduce(dst[at:end], piece, c.scratch(end-at), by)
+		c.allreduce(to[at:end], from[at:end], c.scratch(end-at), by)
 		at = end
 	}
 	return nil

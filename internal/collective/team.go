@@ -44,6 +44,7 @@ type Team struct {
 	erred     bool // some collective has returned an error
 	small     []byte
 	large     *[]byte
+	staging   *[]byte // see stage
 }
 
 // Data is the memory of a slice, and its element type.

@@ -41,18 +41,15 @@ func NewFlowControl(n *node.Node) *FlowControl {
 	return &FlowControl{node: n, credits: make([]credits, len(n.Peers)), deferred: request.NewDeferred(&n.Progress)}
 }
 
-// uncorkSoon follows a Send with transport.Later. It returns that send's request, or nil if the message has left.
-func (f *FlowControl) uncorkSoon(world int) *request.State {
+// cork returns what holds back short messages to a peer, or nil if its transport cannot.
+func (f *FlowControl) cork(world int) *progress.Deferred {
 	cork := &f.credits[world].cork
 	if cork.Load() == nil {
-		t, ok := f.node.Progress.Peers[world].(transport.Corker)
-		if !ok {
-			return nil
+		if t, ok := f.node.Progress.Peers[world].(transport.Corker); ok {
+			cork.CompareAndSwap(nil, &progress.Deferred{Flush: func() bool { return t.Uncork(world) }})
 		}
-		cork.CompareAndSwap(nil, &progress.Deferred{Flush: func() bool { return t.Uncork(world) }})
 	}
-	f.node.Progress.Defer(cork.Load())
-	return f.deferred
+	return cork.Load()
 }
 
 // spend takes the credit for a message of n bytes, if there is enough.

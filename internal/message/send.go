@@ -89,7 +89,7 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 	case err != nil || m.g.Peer(to).Shared:
 		return nil, err
 	}
-	return m.flow.uncorkSoon(m.g.World(to)), nil
+	return m.flow.deferred, nil
 }
 
 // startSend sends a message, or else an offer of it and returns its transfer.
@@ -112,7 +112,12 @@ func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, er
 	if len(d.Bytes) <= limit && m.flow.spend(world, len(d.Bytes)) {
 		mode := transport.Quiet
 		if flags&flagAwaited == 0 {
-			mode |= transport.Later
+			if cork := m.flow.cork(world); cork != nil {
+				defer m.g.Node.Progress.Defer(cork)
+				if cork.Holds() {
+					mode |= transport.Later
+				}
+			}
 		}
 		err := m.g.Send(to, h, d.Bytes, mode)
 		if err != nil {

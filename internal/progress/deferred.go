@@ -15,7 +15,13 @@ type Deferred struct {
 	// Flush sends them without waiting, and reports false if it must be called again.
 	Flush  func() bool
 	listed atomic.Bool
+	count  atomic.Int32 // of the requests since the last flush, up to 2
+	bursts atomic.Bool  // the last flush followed several
 }
+
+// Holds counts a request, and reports whether to hold its message back. A lone one leaves at once, so that it
+// travels while the program computes. Defer must follow either way.
+func (d *Deferred) Holds() bool { return d.count.Load() > 1 || d.count.Add(1) > 1 || d.bursts.Load() }
 
 type deferrals struct {
 	anyDeferred atomic.Bool
@@ -73,6 +79,9 @@ func (e *Engine) flush() {
 	e.anyDeferred.Store(false)
 	e.deferring.Unlock()
 	for _, d := range all {
+		if n := d.count.Swap(0); n > 0 {
+			d.bursts.Store(n > 1)
+		}
 		if d.listed.Store(false); !d.Flush() {
 			e.list(d)
 		}

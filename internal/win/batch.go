@@ -94,9 +94,10 @@ func (l *link) issue(v *View, o *operation, large bool) (number uint64, err erro
 			l.batch = record{action: actNotify, length: uint32(min(o.at.Count(), 1)), offset: uint64(o.slot)}.append(l.batch)
 		}
 	}
-	if err == nil && l.buffer != nil && (o.notifies || o.awaited != nil) {
+	if err == nil && l.buffer != nil && (o.notifies || o.awaited != nil || o.request != nil && !l.deferred.Holds()) {
 		err = l.push(0)
-	} else if err == nil && l.buffer != nil && o.request != nil {
+	}
+	if o.request != nil {
 		l.w.n.Progress.Defer(&l.deferred)
 	}
 	if l.buffer != nil && !l.armed {

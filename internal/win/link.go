@@ -196,11 +196,15 @@ func (l *link) requestCompletion(how completion) (number uint64, err error) {
 		err = l.await(l.lastGet, how.leaving)
 	}
 	if flags != 0 || l.replySize > 0 {
-		if pushed := l.push(flags); err == nil {
+		var mode transport.Mode
+		if how.flags == flagComplete && flags&flagAsk == 0 && l.replySize == 0 {
+			mode = transport.Quiet // the target's Wait or Test polls for it
+		}
+		if pushed := l.pushAs(flags, mode); err == nil {
 			err = pushed
 		}
 	} else if pending && how.fence {
-		err = l.pushAs(0, transport.More)
+		err = l.pushAs(0, transport.More|transport.Quiet)
 	}
 	if how.flags&flagUnlock != 0 && err == nil {
 		l.locked = false
