@@ -165,13 +165,33 @@ var (
 	transports = rapid.SampledFrom([]string{"shm", "tcp"})
 )
 
+// drawHosts returns a host for each rank, often the same for all.
+func drawHosts(t *rapid.T, size int) []int {
+	hosts := rapid.SliceOfN(rapid.IntRange(0, rapid.IntRange(0, 4).Draw(t, "last host")), size, size).Draw(t, "hosts")
+	if rapid.Bool().Draw(t, "consecutive") {
+		slices.Sort(hosts)
+	}
+	return hosts
+}
+
+// onHosts returns a duplicate of the world that takes its ranks to be on some hosts.
+func onHosts(world *comm.Comm, hosts []int) *comm.Comm {
+	for rank, host := range hosts {
+		inside(world).Peer(rank).Host = host
+	}
+	return must(world.Split(0, 0))
+}
+
 func TestCollectivesMatchTheModel(t *testing.T) {
 	transporttest.CheckLeaks(t)
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 9).Draw(t, "size")
 		n, root := lengths.Draw(t, "n"), rapid.IntRange(0, size-1).Draw(t, "root")
 		names := rapid.SliceOfN(rapid.SampledFrom(allNames), 4, 4).Draw(t, "names")
+		hosts := drawHosts(t, size)
 		if err := comm.Local(size, func(c *comm.Comm) error {
+			c = must(onHosts(c, hosts).Dup())
+			check(c.Barrier())
 			for _, name := range names {
 				if err := collective(c, name, n, root); err != nil {
 					return err
@@ -191,8 +211,9 @@ func TestOneWrongLengthHangsNobody(t *testing.T) {
 		n := lengths.Draw(t, "n")
 		other := lengths.Filter(func(m int) bool { return m != n }).Draw(t, "other")
 		name := rapid.SampledFrom(evenNames).Draw(t, "name")
-		errs := make([]error, size)
+		errs, hosts := make([]error, size), drawHosts(t, size)
 		if err := comm.Local(size, func(c *comm.Comm) error {
+			c = onHosts(c, hosts)
 			mine := n
 			if c.Rank() == culprit {
 				mine = other
@@ -216,18 +237,24 @@ func TestOneWrongLengthHangsNobody(t *testing.T) {
 	})
 }
 
-// Ranks that outnumber their cores take another way through a barrier.
+// Ranks that outnumber their cores take another way through a barrier, and so do those on several hosts.
 func TestBarrierHoldsEveryRank(t *testing.T) {
-	for _, packed := range []bool{false, true} {
+	for _, way := range []string{"plain", "packed", "hosts"} {
 		for _, size := range []int{1, 2, 3, 8, 17, 18, 40} {
 			var arrived atomic.Int64
 			local(t, size, func(c *comm.Comm) {
-				inside(c).Node.Packed = packed
+				if inside(c).Node.Packed = way == "packed"; way == "hosts" {
+					hosts := make([]int, size)
+					for rank := range hosts {
+						hosts[rank] = rank * rank % 5
+					}
+					c = onHosts(c, hosts)
+				}
 				for round := range int64(20) {
 					arrived.Add(1)
 					check(c.Barrier())
 					if n := arrived.Load(); n < (round+1)*int64(size) || n >= (round+2)*int64(size) {
-						t.Errorf("packed %v: %d arrivals of %d ranks after round %d", packed, n, size, round)
+						t.Errorf("%s: %d arrivals of %d ranks after round %d", way, n, size, round)
 					}
 				}
 			})

@@ -56,7 +56,8 @@ func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
 // Isend is [Send] that does not wait for the receiver. data is the library's until the request is
 // complete, which needs no further call. Until then the message costs its receiver about 250 bytes.
 //
-// Short messages that follow each other over TCP share a packet, which leaves when this rank first waits or tests, or after 1 ms.
+// In a burst to one rank, messages of up to 1 KiB share a packet. It leaves when this rank first waits or
+// tests, or after 1 ms.
 func Isend[T any](c *Comm, data []T, to, tag int) (*rma.Request, error) {
 	call := c.group().Begin("comm.Isend", to)
 	d, err := message.DataOf(c.group(), data)

@@ -1,10 +1,14 @@
 package comm_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/rma"
@@ -114,4 +118,42 @@ func TestSendsThatShareAPacketNeedNoFurtherCall(t *testing.T) {
 			equal(t, got[0], i)
 		}
 	}, comm.WithTransport("tcp"))
+}
+
+func TestBurstsKeepTheirOrderAmongOtherSendsAndPrecedeClose(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		sizes := rapid.SliceOfN(rapid.SampledFrom([]int{1, 1, 1, 1, 0, 3, 1024, 1025}), 0, 200).Draw(t, "sizes")
+		blocking, posted := rapid.IntRange(1, 50).Draw(t, "one in so many blocks"), rapid.IntRange(0, len(sizes)).Draw(t, "posted")
+		data := func(i int) []byte { return slices.Repeat([]byte{byte(i)}, sizes[i]) }
+		if err := comm.Local(2, func(world *comm.Comm) error {
+			c, bufs, receives := must(world.Dup()), make([][]byte, len(sizes)), make([]*comm.Receive, len(sizes))
+			post := func(i int) {
+				bufs[i] = make([]byte, sizes[i]+i%2)
+				receives[i] = must(comm.Irecv(c, bufs[i], 0, comm.AnyTag))
+			}
+			for i := 0; i < posted && c.Rank() == 1; i++ {
+				post(i)
+			}
+			check(c.Barrier())
+			for i := range sizes {
+				switch {
+				case c.Rank() == 1:
+					if i >= posted {
+						post(i)
+					}
+					check(receives[i].Wait(context.Background()))
+					if got := receives[i].Status(); got != (comm.Status{Tag: i, Count: sizes[i]}) || !slices.Equal(bufs[i][:sizes[i]], data(i)) {
+						return fmt.Errorf("message %d came as %+v", i, got)
+					}
+				case i%blocking == blocking-1:
+					check(comm.Send(c, data(i), 1, i))
+				default:
+					must(comm.Isend(c, data(i), 1, i))
+				}
+			}
+			return c.Close()
+		}, comm.WithTransport(transports.Draw(t, "transport"))); err != nil {
+			t.Fatal(err)
+		}
+	})
 }

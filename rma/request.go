@@ -69,7 +69,7 @@ func (r *Request) Done() <-chan struct{} { return r.state().Awaited() }
 // WaitAll waits for every request, even after one has failed, and returns the first error.
 func WaitAll(ctx context.Context, reqs ...*Request) (first error) {
 	for _, r := range reqs {
-		if s := r.state(); s.Finished() && s.Result() == nil {
+		if r.state().Succeeded() {
 			continue
 		}
 		if err := r.Wait(ctx); first == nil {

@@ -16,7 +16,11 @@ func (w *Window[T]) Accumulate(src []T, target, disp int, op rma.Op) error {
 	if w != nil && len(src) == 1 && op != rma.NoOp {
 		if m, kernel := w.v.Direct(target), w.v.Kernel(op); m != nil && kernel != nil {
 			if e := datatype.At[T](m.Mem, disp); e != nil {
-				if s := m.Stripes.TryLock(uintptr(disp)*datatype.Size[T](), datatype.Size[T]()); s != nil && m.Confirm(s) {
+				s := m.Stripes.TryLock(uintptr(disp)*datatype.Size[T](), datatype.Size[T]())
+				if s == nil {
+					s = m.Stripes.LockElement(uintptr(disp)*datatype.Size[T](), datatype.Size[T]())
+				}
+				if s != nil && m.Confirm(s) {
 					if op != rma.Sum || !datatype.Add64(w.v.Kind, e, &src[0]) {
 						kernel(datatype.One(e), datatype.Bytes(src))
 					}
@@ -53,7 +57,11 @@ func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 	if w != nil {
 		if m, kernel := w.v.Direct(target), w.v.Kernel(op); m != nil && kernel != nil {
 			if e := datatype.At[T](m.Mem, disp); e != nil {
-				if s := m.Stripes.TryLock(uintptr(disp)*datatype.Size[T](), datatype.Size[T]()); s != nil && m.Confirm(s) {
+				s := m.Stripes.TryLock(uintptr(disp)*datatype.Size[T](), datatype.Size[T]())
+				if s == nil {
+					s = m.Stripes.LockElement(uintptr(disp)*datatype.Size[T](), datatype.Size[T]())
+				}
+				if s != nil && m.Confirm(s) {
 					old := *e
 					if op != rma.Sum || !datatype.Add64(w.v.Kind, e, &v) {
 						kernel(datatype.One(e), datatype.Borrow(&v))
@@ -86,7 +94,11 @@ func (w *Window[T]) CompareAndSwap(old, new T, target, disp int) (T, error) {
 	if w != nil {
 		if m := w.v.Direct(target); m != nil && w.v.Kind.Comparable() {
 			if e := datatype.At[T](m.Mem, disp); e != nil {
-				if s := m.Stripes.TryLock(uintptr(disp)*datatype.Size[T](), datatype.Size[T]()); s != nil && m.Confirm(s) {
+				s := m.Stripes.TryLock(uintptr(disp)*datatype.Size[T](), datatype.Size[T]())
+				if s == nil {
+					s = m.Stripes.LockElement(uintptr(disp)*datatype.Size[T](), datatype.Size[T]())
+				}
+				if s != nil && m.Confirm(s) {
 					found := *e
 					if datatype.Same(&found, &old) {
 						*e = new

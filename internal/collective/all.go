@@ -8,12 +8,21 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// allgather fills the blocks of all ranks, from this one on, by Bruck's doubling.
+// allgather fills the blocks of all ranks, from this one on. Even blocks are not scratch.
 func (c *Team) allgather(b blocks, mine []byte) {
+	if c.g.Hosts != nil && b.starts == nil {
+		c.allgatherByHosts(b.buf, mine, c.g.Me)
+		return
+	}
 	bulk.Copy(b.run(0, 1), mine)
-	for d, me, size := 1, c.g.Me, c.g.Size(); d < size; d *= 2 {
-		n := min(d, size-d)
-		c.step(wrap(me+size-d, size), b.run(0, n), wrap(me+d, size), b.run(d, d+n))
+	c.bruck(c.everyone(), b.run)
+}
+
+// bruck fills a party's blocks, from this rank's on, by Bruck's doubling.
+func (c *Team) bruck(p party, run func(i, j int) []byte) {
+	for d := 1; d < p.size; d *= 2 {
+		n := min(d, p.size-d)
+		c.step(p.rank(wrap(p.me+p.size-d, p.size)), run(0, n), p.rank(wrap(p.me+d, p.size)), run(d, d+n))
 	}
 }
 
@@ -27,7 +36,10 @@ func (c *Team) Allgather(dst []byte, src Data) (err error) {
 	me, size := c.g.Me, c.g.Size()
 	b := blocks{size: len(src.Bytes)}
 	total := c.times(size, b.size)
-	c.need("dst", dst, total)
+	if c.need("dst", dst, total); c.g.Hosts != nil {
+		c.allgatherByHosts(dst, src.Bytes, 0)
+		return nil
+	}
 	doubling := size&(size-1) == 0
 	direct := doubling && b.size >= longBlock && c.err == nil
 	if b.buf = dst; !direct {

@@ -12,10 +12,13 @@ import (
 // Barrier returns once every member has called it.
 func (c *Team) Barrier() (err error) {
 	c.begin(tagBarrier, nil)
-	if c.g.Node.Packed && c.g.Size() > 2 {
+	switch {
+	case c.g.Hosts != nil:
+		c.barrierByHosts()
+	case c.g.Node.Packed && c.g.Size() > 2:
 		c.converge()
-	} else {
-		c.disseminate()
+	default:
+		c.disseminate(c.everyone())
 	}
 	// A rank that only sent in a collective cannot tell that its peers were in another. Its messages can.
 	if c.m.HasEarly() {
@@ -26,11 +29,10 @@ func (c *Team) Barrier() (err error) {
 }
 
 // disseminate takes the fewest steps. In step k a rank sends a token 2^k ranks ahead.
-func (c *Team) disseminate() {
-	me, size := c.g.Me, c.g.Size()
-	for step := 0; 1<<step < size; step++ {
-		c.sendToken(step, wrap(me+1<<step, size))
-		c.awaitToken(step, wrap(me+size-1<<step, size))
+func (c *Team) disseminate(p party) {
+	for step := 0; 1<<step < p.size; step++ {
+		c.sendToken(step, p.rank(wrap(p.me+1<<step, p.size)))
+		c.awaitToken(step, p.rank(wrap(p.me+p.size-1<<step, p.size)))
 	}
 }
 

@@ -56,14 +56,16 @@ func (c *Team) nextPiece(at, n int) (end int) {
 	return end
 }
 
-// Reduce combines every rank's src into the root's dst, up a binomial tree.
+// Reduce combines every rank's src into the root's dst, up a tree.
 func (c *Team) Reduce(dst []byte, src Data, by Operator, root int) (err error) {
 	if err := c.admit(src.Type, root); err != nil {
 		return err
 	}
 	c.begin(withRoot(withOp(tagReduce, by.Op), root), src.Type)
 	defer c.end(&err)
-	t, n := c.tree(root), len(src.Bytes)
+	var b branch
+	c.towards(&b, root)
+	n := len(src.Bytes)
 	if c.g.Me == root {
 		c.need("dst", dst, n)
 	}
@@ -71,27 +73,27 @@ func (c *Team) Reduce(dst []byte, src Data, by Operator, root int) (err error) {
 		defer c.unstage(dst)
 		src.Bytes, dst = c.stage(src.Bytes, dst)
 	}
-	sending := 1<<bits.Len(uint(t.span-1)) - 1 // by distance, the children that have more pieces
+	sending := uint64(1)<<b.count - 1 // the children that have more pieces
 	for at, more := 0, true; (more || sending != 0) && !c.broken; {
 		end := c.nextPiece(at, n)
 		sum := src.Bytes[at:end]
 		if sending != 0 {
 			var in []byte
 			sum, in = c.pair(sum)
-			for d := 1; d < t.span; d *= 2 {
-				if sending&d == 0 {
+			for i, child := range b.children[:b.count] {
+				if sending&(1<<i) == 0 {
 					continue
 				}
-				if c.receive(t.child(d), in) {
+				if c.receive(int(child), in) {
 					by.Combine(sum, in)
 				}
 				if c.theirTag&tagMore == 0 {
-					sending &^= d
+					sending &^= 1 << i
 				}
 			}
 		}
 		if c.g.Me != root && more {
-			c.send(t.parent, sum)
+			c.send(b.parent, sum)
 		} else if c.err == nil {
 			bulk.Copy(dst[at:], sum)
 		}
@@ -144,7 +146,7 @@ func (c *Team) pair(src []byte) (own, spare []byte) {
 // longReduction is the bytes from which Allreduce shares out the work.
 const longReduction = 64 << 10
 
-// Allreduce combines every rank's src, in rank order, into every dst.
+// Allreduce combines every rank's src into every dst; in rank order, if the operator is the program's.
 //
 // The first ranks pair up, so that a power of two is left. Those exchange with partners at doubling
 // distances. With long data each keeps only half at every step, and a second part retraces the steps
@@ -156,6 +158,9 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 	n, tag := len(src.Bytes), withOp(tagAllreduce, by.Op)
 	if n >= longReduction {
 		tag |= tagLong
+	}
+	if hosts := c.g.Hosts; hosts != nil && (hosts.Consecutive || by.Op != 0) {
+		tag |= tagByHosts
 	}
 	c.begin(tag, src.Type)
 	defer c.end(&err)
@@ -179,19 +184,26 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 // allreduce reduces one piece, and returns the result. With tagLong that is in sum; without, src is sum, and
 // the result may be in spare.
 func (c *Team) allreduce(sum, src, spare []byte, by Operator) []byte {
-	cube := cube{size: 1 << (bits.Len(uint(c.g.Size())) - 1)}
-	cube.pairs = c.g.Size() - cube.size
-	paired := c.g.Me < 2*cube.pairs
+	if c.tag&tagByHosts != 0 {
+		return c.allreduceByHosts(sum, src, spare, by)
+	}
+	return c.allreduceAmong(c.everyone(), sum, src, spare, by)
+}
+
+func (c *Team) allreduceAmong(p party, sum, src, spare []byte, by Operator) []byte {
+	cube := cube{size: 1 << (bits.Len(uint(p.size)) - 1), of: &p}
+	cube.pairs = p.size - cube.size
+	paired := p.me < 2*cube.pairs
 	switch {
 	case !paired:
-		cube.me = c.g.Me - cube.pairs
-	case c.g.Me%2 == 1:
-		c.send(c.g.Me-1, src)
-		c.receive(c.g.Me-1, sum)
+		cube.me = p.me - cube.pairs
+	case p.me%2 == 1:
+		c.send(p.rank(p.me-1), src)
+		c.receive(p.rank(p.me-1), sum)
 		return sum
 	default:
-		cube.me = c.g.Me / 2
-		c.merge(c.g.Me+1, nobody, nil, sum, src, spare, by)
+		cube.me = p.me / 2
+		c.merge(p.rank(p.me+1), nobody, nil, sum, src, spare, by)
 		src = sum
 	}
 	if c.tag&tagLong != 0 {
@@ -207,7 +219,7 @@ func (c *Team) allreduce(sum, src, spare []byte, by Operator) []byte {
 		}
 	}
 	if paired {
-		c.send(c.g.Me+1, sum)
+		c.send(p.rank(p.me+1), sum)
 	}
 	return sum
 }
@@ -232,13 +244,16 @@ func (c *Team) merge(from, to int, out, sum, own, spare []byte, by Operator) {
 	}
 }
 
-// A cube is a power of two of a group's ranks: the first of each pair, and all the rest.
-type cube struct{ size, pairs, me int }
+// A cube is a power of two of a party: the first of each pair, and all the rest.
+type cube struct {
+	size, pairs, me int
+	of              *party
+}
 
 // partner returns the rank whose place differs from this one's in the bit d.
 func (q cube) partner(d int) int {
 	other := q.me ^ d
-	return other + min(other, q.pairs)
+	return q.of.rank(other + min(other, q.pairs))
 }
 
 // reduceByHalves makes sum the reduction of src over the cube's dimensions from d up.

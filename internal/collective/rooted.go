@@ -35,12 +35,11 @@ func (c *Team) Bcast(d Data, root int) (err error) {
 		return err
 	}
 	c.begin(withRoot(tagBcast, root), d.Type)
-	t := c.tree(root)
 	defer c.end(&err)
-	c.receive(t.parent, d.Bytes)
-	for distance := t.farthest(); distance > 0; distance /= 2 {
-		c.send(t.child(distance), d.Bytes)
-	}
+	var b branch
+	c.towards(&b, root)
+	c.receive(b.parent, d.Bytes)
+	c.spread(&b, d.Bytes)
 	return nil
 }
 

@@ -67,7 +67,7 @@ func (*service) Stop()                                   {}
 func (s *service) Deliver(from int, h transport.Header, payload []byte) {
 	switch c := (*Team)(s); h.Kind {
 	case kindToken:
-		c.tokens[h.B%maxSteps].add(h.Y)
+		c.tokens[h.B%uint32(len(c.tokens))].add(h.Y)
 		c.g.Wake(eventToken)
 	case kindAbort:
 		number, cause := h.Y, group.Blame(int(int32(h.X)), errcodec.Decode(payload))

@@ -36,12 +36,14 @@ func (c *Team) Share(record []byte, status error) (records [][]byte, err error) 
 func (c *Team) share(record []byte, failed bool) (records [][]byte, culprit int) {
 	const slotSize, start = 128, 9
 	size, me := c.g.Size(), c.g.Me
-	slot := append(binary.LittleEndian.AppendUint64(nil, uint64(len(record))), 0)
+	slot := make([]byte, slotSize)
+	binary.LittleEndian.PutUint64(slot, uint64(len(record)))
+	copy(slot[start:], record)
 	if failed {
 		slot[start-1] = 1
 	}
 	slots := blocks{buf: make([]byte, size*slotSize), size: slotSize}
-	c.allgather(slots, append(slot, record[:min(len(record), slotSize-start)]...))
+	c.allgather(slots, slot)
 	if c.err != nil {
 		return nil, nobody
 	}

@@ -29,13 +29,14 @@ const (
 	tagRefused // the rank has refused its arguments
 	tagCount
 
-	kindMask  = 1<<4 - 1
-	tagMore   = 1 << 4 // added if another piece of the data is to follow
-	tagLong   = 1 << 5 // added if the second part is to follow
-	opShift   = 6
-	opMask    = (1<<5 - 1) << opShift
-	rootShift = 11
-	tagBits   = rootShift + maxSteps
+	kindMask   = 1<<4 - 1
+	tagMore    = 1 << 4 // added if another piece of the data is to follow
+	tagLong    = 1 << 5 // added if the second part is to follow
+	opShift    = 6
+	opMask     = (1<<5 - 1) << opShift
+	rootShift  = 11
+	tagByHosts = 1 << rootShift // of an Allreduce, which has no root
+	tagBits    = rootShift + maxSteps
 )
 
 var tagNames = [tagCount]string{

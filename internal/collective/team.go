@@ -29,7 +29,7 @@ type Team struct {
 
 	begun  atomic.Uint64 // the number of this collective, from 1
 	shown  atomic.Uint32 // its tag, and above that the low bits of its number
-	tokens [maxSteps]tokens
+	tokens [stepDown + 1]tokens
 	trouble
 
 	mu        sync.Mutex // held during a collective; it guards the rest
@@ -57,6 +57,7 @@ const nobody = -1
 
 // begin waits for the previous collective to end. The caller must call end.
 func (c *Team) begin(tag int, typ *datatype.Type) {
+	c.g.Node.Progress.Flush() // so that a barrier does not pass earlier messages
 	c.mu.Lock()
 	c.number++
 	sys.StoreRelease(&c.shown, uint32(c.number)<<tagBits|uint32(tag))

@@ -20,7 +20,7 @@ func (w witness) Deliver(int, transport.Header, []byte) { w.seen <- w.g.group.Er
 
 func witnessed(g *Comm) witness {
 	w := witness{log: make(log, 16), seen: make(chan error, 16)}
-	must(g.Fork(func(child *Comm) group.Resource { w.g = child; return w }))
+	check(g.Fork(nil, nil, func(child *Comm, _ [][]byte) (group.Resource, error) { w.g = child; return w, nil }))
 	return w
 }
 

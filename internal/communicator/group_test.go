@@ -125,9 +125,10 @@ func TestShare(t *testing.T) {
 	})
 }
 
-func fork(c *Comm) (*Comm, log) {
-	l := make(log, 16)
-	return must(c.Fork(func(*Comm) group.Resource { return l })), l
+func fork(c *Comm) (forked *Comm, l log) {
+	l = make(log, 16)
+	check(c.Fork(nil, nil, func(child *Comm, _ [][]byte) (group.Resource, error) { forked = child; return l, nil }))
+	return forked, l
 }
 
 var byteType, _ = datatype.Of[byte]()

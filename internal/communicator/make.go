@@ -32,32 +32,49 @@ func (c *Comm) shareIDs(child *Comm, record []byte, status error) ([][]byte, err
 }
 
 // Dup is collective, and returns an independent duplicate.
-func (c *Comm) Dup() (*Comm, error) { return c.duplicate(nil, nil) }
-
-// Fork is collective, and returns a window's duplicate, which is revoked with c but not closed with
-// it. attach returns the window, which gets no call unless Fork succeeds.
-func (c *Comm) Fork(attach func(child *Comm) group.Resource) (*Comm, error) {
-	return c.duplicate(c.Group(), attach)
-}
-
-func (c *Comm) duplicate(parent *group.Group, attach func(*Comm) group.Resource) (*Comm, error) {
+func (c *Comm) Dup() (*Comm, error) {
 	if err := c.Group().Usable(); err != nil {
 		return nil, err
 	}
-	child, status := c.rank.newComm(parent)
-	if attach != nil {
-		child.group.Attach(group.ResourceKinds, attach(child))
-	}
+	child, status := c.rank.newComm(nil)
 	records, err := c.shareIDs(child, nil, status)
 	if err != nil {
 		return nil, err
 	}
+	child.group.Open(&c.group, nil, takeIDs(records))
+	return child, nil
+}
+
+// takeIDs cuts the id off each record.
+func takeIDs(records [][]byte) []uint32 {
 	ids := make([]uint32, len(records))
 	for rank, record := range records {
-		ids[rank] = binary.LittleEndian.Uint32(record)
+		records[rank] = record[:max(len(record)-4, 0)]
+		if len(record) >= 4 {
+			ids[rank] = binary.LittleEndian.Uint32(record[len(record)-4:])
+		}
 	}
+	return ids
+}
+
+// Fork is collective, and opens a window's duplicate, which is revoked with c but not closed with it. The
+// ranks share their records and statuses, as in collective.Team.Share, and each passes those to attach.
+// That returns the window, or else fails on all ranks.
+func (c *Comm) Fork(record []byte, status error, attach func(child *Comm, records [][]byte) (group.Resource, error)) error {
+	child, err := c.rank.newComm(c.Group())
+	records, err := c.team.Share(binary.LittleEndian.AppendUint32(record, child.group.ID), cmp.Or(status, err))
+	ids := takeIDs(records)
+	var window group.Resource
+	if err == nil {
+		window, err = attach(child, records)
+	}
+	if err != nil {
+		child.group.Abandon()
+		return err
+	}
+	child.group.Attach(group.ResourceKinds, window)
 	child.group.Open(&c.group, nil, ids)
-	return child, nil
+	return nil
 }
 
 // Split is collective, and returns the communicator of the members with this color, ordered by key

@@ -5,8 +5,11 @@ package datatype
 import (
 	"golang.org/x/sys/cpu"
 
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
+
+var hasWide = sys.WideVectors //nolint:unused // the assembly does
 
 // vectors returns the AVX2 loops, if the CPU can run them.
 func vectors() *vectorTable {

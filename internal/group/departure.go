@@ -91,8 +91,14 @@ func (g *Group) onFollow(rank int) {
 	g.tellFollowers()
 }
 
+// Departer is the service of messages. Departing posts what it has held back, once the group is closed.
+type Departer interface{ Departing() }
+
 // depart says that this rank has sent all that it will.
 func (g *Group) depart() {
+	if s, ok := g.Service(MessageKinds).(Departer); ok {
+		s.Departing()
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.gone = true

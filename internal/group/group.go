@@ -52,6 +52,7 @@ type Group struct {
 type roster struct {
 	members []int32
 	ranks   map[int]int // by world rank; nil if the members are the world's, in order
+	Hosts   *Hosts      // nil if there is one, or each member has its own
 	Mixed   bool        // the members differ in word size
 }
 
@@ -94,7 +95,7 @@ func (g *Group) Block(ctx context.Context, what string, detail progress.Detailer
 }
 
 func newRoster(n *node.Node, members []int32) *roster {
-	r := &roster{members: members}
+	r := &roster{members: members, Hosts: newHosts(n, members)}
 	whole := len(members) == len(n.Peers)
 	for rank, world := range members {
 		whole = whole && int(world) == rank

@@ -76,8 +76,8 @@ func (g *Group) Send(to int, h transport.Header, payload []byte, mode transport.
 }
 
 // TrySend is Send that gives up at once, with ErrInterrupted.
-func (g *Group) TrySend(to int, h transport.Header, payload []byte) error {
-	if world := g.Address(to, &h); !g.Node.Router.TrySend(world, h, payload) {
+func (g *Group) TrySend(to int, h transport.Header, payload []byte, mode transport.Mode) error {
+	if world := g.Address(to, &h); !g.Node.Router.TrySend(world, h, payload, mode) {
 		return ErrInterrupted
 	}
 	return nil

@@ -66,7 +66,7 @@ func play(roles ...func(*member)) {
 			if m.table.Config = (Config{Mutex: true, Readers: true}); rank == 0 {
 				m.mem = memory(len(roles), true)
 			}
-			must(m.world.Fork(func(child *communicator.Comm) group.Resource { m.fork = child; return m }))
+			check(m.world.Fork(nil, nil, func(child *communicator.Comm, _ [][]byte) (group.Resource, error) { m.fork = child; return m, nil }))
 			if roles[rank](m); m.world.Group().Usable() == nil {
 				check(errors.Join(m.fork.Group().Free(), m.world.Group().Close()))
 			}

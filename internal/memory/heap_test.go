@@ -3,6 +3,8 @@ package memory
 import (
 	"errors"
 	"flag"
+	"slices"
+	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -83,11 +85,53 @@ func TestStripesFollowTheMemory(t *testing.T) {
 }
 
 func TestAStripeIsTakenFromADeadHolder(t *testing.T) {
-	table := new([stripeCount]Stripe)
+	table := new(stripeTable)
 	h := NewHeap(nil, 0, new(debug.Order), func(rank int) bool { return rank == 4 })
-	table[0].holder.Store(littleEndian(5))
+	table.blocks[0].holder.Store(littleEndian(5))
 	s := Stripes{table: table, holder: h.holder, heap: h}
-	if s.Lock(0, 8); table[0].holder.Load() != h.holder {
+	if s.Lock(0, 8); table.blocks[0].holder.Load() != h.holder {
 		t.Error("the stripe names another holder")
+	}
+}
+
+func TestElementsExcludeEachOtherAndLongCallsWhileAStripeSplits(t *testing.T) {
+	const workers, rounds, apart = 3, 20_000, 256
+	table, counters := new(stripeTable), make([]int, workers)
+	var all sync.WaitGroup
+	for me := range workers {
+		h := NewHeap(nil, me, new(debug.Order), func(int) bool { return false })
+		s := Stripes{table: table, reach: stripeBlock, holder: h.holder, heap: h}
+		all.Go(func() {
+			for i := range rounds * workers {
+				var stripe *Stripe
+				if at := uintptr(i % workers * apart); i%100 != 0 {
+					if stripe = s.TryLock(at, 8); stripe == nil {
+						stripe = s.LockElement(at, 8)
+					}
+				}
+				if stripe != nil {
+					counters[i%workers]++
+					stripe.Unlock()
+					continue
+				}
+				s.Lock(0, stripeBlock)
+				counters[i%workers]++
+				table.blocks[0].holder.Store(split) // as conflicts would, in time
+			}
+		})
+	}
+	if all.Wait(); slices.Min(counters) != workers*rounds {
+		t.Errorf("counters %v, want %d", counters, workers*rounds)
+	}
+}
+
+func TestElementsOfASplitStripeDoNotContend(t *testing.T) {
+	h := NewHeap(nil, 0, new(debug.Order), func(int) bool { return false })
+	s := Stripes{table: new(stripeTable), reach: stripeBlock, holder: h.holder, heap: h}
+	s.table.blocks[0].holder.Store(split)
+	for at := uintptr(0); at < stripeBlock; at += stripeSize {
+		if s.TryLock(at, 8) != nil || s.LockElement(at, 8) == nil { // it would wait for ever for a stripe that is taken
+			t.Fatalf("the element at %d has no fine stripe", at)
+		}
 	}
 }

@@ -22,11 +22,12 @@ type Segment struct {
 type Descriptor struct {
 	Size uint64
 	transport.Location
-	Address uint8  // the low bits, for alignment
+	Address uint64 // in its owner
 	RDMA    []byte // its key, if it is registered
 }
 
-const descriptorSize = 4*8 + 1 + 4
+// DescriptorSize is the bytes of an encoded Descriptor that has no key.
+const DescriptorSize = 5*8 + 4
 
 // Allocate returns a segment of n > 0 zeroed bytes.
 func (h *Heap) Allocate(n int) (Segment, error) { return h.segment(h.mapper.Allocate, n) }
@@ -59,7 +60,7 @@ func (h *Heap) Expose(mem []byte) Segment {
 func (h *Heap) export(mem []byte, b *block) Segment {
 	at, release := h.mapper.Export(mem)
 	return Segment{
-		Mem: mem, Descriptor: Descriptor{Size: uint64(len(mem)), Location: at, Address: uint8(datatype.Address(mem))},
+		Mem: mem, Descriptor: Descriptor{Size: uint64(len(mem)), Location: at, Address: datatype.Address(mem)},
 		undo: []func(){func() {
 			if release(); b != nil {
 				h.mu.Lock()
@@ -80,7 +81,7 @@ func (s *Segment) Part(offset, size int) Segment {
 
 // Slice describes size bytes of the memory, from an offset on.
 func (d Descriptor) Slice(offset, size uint64) Descriptor {
-	d.Size, d.Offset, d.Address = size, d.Offset+offset, d.Address+uint8(offset)
+	d.Size, d.Offset, d.Address = size, d.Offset+offset, d.Address+offset
 	return d
 }
 
@@ -120,21 +121,21 @@ func (d *Descriptor) Map(mapper transport.Mapper, rank int) ([]byte, error) {
 
 // Append encodes the descriptor.
 func (d Descriptor) Append(b []byte) []byte {
-	for _, v := range [...]uint64{d.Size, d.Chunk, d.ChunkSize, d.Offset} {
+	for _, v := range [...]uint64{d.Size, d.Chunk, d.ChunkSize, d.Offset, d.Address} {
 		b = binary.LittleEndian.AppendUint64(b, v)
 	}
-	b = binary.LittleEndian.AppendUint32(append(b, d.Address), uint32(len(d.RDMA)))
+	b = binary.LittleEndian.AppendUint32(b, uint32(len(d.RDMA)))
 	return append(b, d.RDMA...)
 }
 
 // Decode reads a descriptor from the front of b, and returns what follows it.
 func Decode(b []byte) (d Descriptor, rest []byte, ok bool) {
-	if len(b) < descriptorSize {
+	if len(b) < DescriptorSize {
 		return Descriptor{}, nil, false
 	}
 	le := binary.LittleEndian
-	d.Size, d.Chunk, d.ChunkSize, d.Offset, d.Address = le.Uint64(b), le.Uint64(b[8:]), le.Uint64(b[16:]), le.Uint64(b[24:]), b[32]
-	n, rest := le.Uint32(b[33:]), b[descriptorSize:]
+	d.Size, d.Chunk, d.ChunkSize, d.Offset, d.Address = le.Uint64(b), le.Uint64(b[8:]), le.Uint64(b[16:]), le.Uint64(b[24:]), le.Uint64(b[32:])
+	n, rest := le.Uint32(b[40:]), b[DescriptorSize:]
 	if uint64(n) > uint64(len(rest)) || d.ChunkSize != 0 && (d.Offset > d.ChunkSize || d.Size > d.ChunkSize-d.Offset) {
 		return Descriptor{}, nil, false
 	}

@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/node"
-	"github.com/onesided/onesided/internal/progress"
 	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/route"
 	"github.com/onesided/onesided/internal/transport"
@@ -14,7 +13,7 @@ import (
 // credit. Credit is per pair of ranks, and comes back when the message is received.
 const (
 	eagerLimit   = transport.MinPayload
-	longestEager = 2 * eagerLimit // of a collective, where the transport carries it whole: that saves a round trip
+	longestEager = 2 * eagerLimit // where the transport carries it whole: that saves a round trip
 	creditLimit  = 256 << 10
 	overhead     = 64 // what a message costs beside its data
 	refundStep   = creditLimit / 8
@@ -24,7 +23,7 @@ const (
 type FlowControl struct {
 	node     *node.Node
 	credits  []credits      // by world rank
-	deferred *request.State // of every send that its transport may keep for Later
+	deferred *request.State // of every short Isend
 	Stalls   atomic.Uint64
 }
 
@@ -33,23 +32,12 @@ type credits struct {
 	owed  atomic.Int32 // for the peer's messages that were received
 	// Credits owed for messages received inline. Only the goroutine that polls shared memory touches it.
 	owedInline int32
-	cork       atomic.Pointer[progress.Deferred]
+	timings    atomic.Pointer[timings]
 }
 
 // NewFlowControl returns a rank's flow control.
 func NewFlowControl(n *node.Node) *FlowControl {
 	return &FlowControl{node: n, credits: make([]credits, len(n.Peers)), deferred: request.NewDeferred(&n.Progress)}
-}
-
-// cork returns what holds back short messages to a peer, or nil if its transport cannot.
-func (f *FlowControl) cork(world int) *progress.Deferred {
-	cork := &f.credits[world].cork
-	if cork.Load() == nil {
-		if t, ok := f.node.Progress.Peers[world].(transport.Corker); ok {
-			cork.CompareAndSwap(nil, &progress.Deferred{Flush: func() bool { return t.Uncork(world) }})
-		}
-	}
-	return cork.Load()
 }
 
 // spend takes the credit for a message of n bytes, if there is enough.
@@ -109,5 +97,7 @@ func (f *FlowControl) Deliver(world int, h transport.Header, payload []byte) {
 		f.credits[world].spent.Add(-int32(h.Y))
 	case kindEager:
 		f.refund(world, len(payload))
+	case kindBundle:
+		f.refund(world, int(h.Y)-overhead)
 	}
 }

@@ -13,10 +13,11 @@ import (
 // The kinds of messages on the wire.
 const (
 	kindEager  = group.MessageKinds + iota // B: tag; Code: a collective's number; X: signature; Y: bytes; the data follows
-	kindOffer                              // the same without the data, and with the sender's ticket in X's upper half
+	kindOffer                              // the same with at most the data's source, and with the sender's ticket in X's upper half
 	kindClear                              // B: the sender's ticket; X: the receiver's; Y: the bytes that it wants
 	kindData                               // B: the receiver's ticket; Y: offset
 	kindRefuse                             // B: the ticket of a transfer whose other end has given up
+	kindBundle                             // short eager messages follow; Y: their credit
 	kindCredit                             // to the registry; Y: bytes
 )
 
@@ -32,13 +33,15 @@ type Matcher struct {
 	stepErr func(peer int) error // why the current collective cannot end, or nil
 	step    transfer             // the receive of that collective
 
-	vainSince atomic.Int64 // see polledInVain
+	bundles   atomic.Pointer[[]atomic.Pointer[bundle]] // by rank; nil before the first Isend
+	vainSince atomic.Int64                             // see polledInVain
 
 	mu        sync.Mutex
 	boxes     [2]mailbox // of point-to-point messages, and of collectives
 	serial    uint64     // counts the transfers
 	moving    map[uint32]*transfer
 	ticket    uint32
+	spare     []*transfer      // zeroed
 	discarded transport.Header // of the first message of a collective that was thrown away
 }
 
@@ -61,6 +64,8 @@ func (m *Matcher) Deliver(_ int, h transport.Header, payload []byte) {
 	switch h.Kind {
 	case kindEager, kindOffer:
 		m.onMessage(&h, payload)
+	case kindBundle:
+		m.onBundle(&h, payload)
 	case kindClear:
 		m.onClear(&h)
 	case kindData:

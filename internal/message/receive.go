@@ -75,13 +75,18 @@ func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8, number uint1
 	return got, ok
 }
 
-// Pending is a receive that nobody waits in.
+// Pending is a receive that nobody waits in. It is small, as each Irecv allocates one.
 type Pending struct {
-	m     *Matcher
-	from  int
-	t     transfer
+	m    *Matcher
+	t    *transfer // nil once it is complete; guarded by the matcher's lock
+	from int32
+	envelope
+	count int
 	state request.State
 }
+
+// mostSpare bounds the transfers that a matcher keeps for later Pendings.
+const mostSpare = 256
 
 // StartReceive is Receive that does not wait. It fills in p, and returns its request.
 func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.State, error) {
@@ -90,21 +95,39 @@ func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.Stat
 	}
 	p.m = m
 	if from == ProcNull {
-		p.t.envelope, p.t.typ = envelope{ProcNull, AnyTag}, d.Type
+		p.envelope = envelope{ProcNull, AnyTag}
 		return nil, nil
 	}
-	p.from, p.t.req = from, &p.state
+	p.from = int32(from)
 	p.state.Init(&m.g.Node.Progress, p)
-	m.startReceive(&p.t, d, from, tag, flagUnneeded)
-	return p.t.req, nil
+	m.mu.Lock()
+	if last := len(m.spare) - 1; last >= 0 {
+		p.t, m.spare = m.spare[last], m.spare[:last]
+	} else {
+		p.t = new(transfer)
+	}
+	p.t.pending = p
+	m.post(p.t, d, from, tag, flagUnneeded)
+	m.mu.Unlock()
+	return &p.state, nil
+}
+
+// finish completes the receive. The caller holds the matcher's lock.
+func (p *Pending) finish() {
+	m, t, err := p.m, p.t, p.t.err
+	p.t, p.envelope, p.count = nil, t.envelope, count(t.size, t.typ)
+	if *t = (transfer{}); len(m.spare) < mostSpare {
+		m.spare = append(m.spare, t)
+	}
+	p.state.Complete(group.Named("comm.Irecv", int(p.peer), err))
 }
 
 // Need implements request.Owner. From here on the receive fails if its source departs.
 func (p *Pending) Need() {
-	m, t := p.m, &p.t
+	m := p.m
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if t.queued && t.peer != AnySource {
+	if t := p.t; t != nil && t.queued && t.peer != AnySource {
 		t.flags &^= flagUnneeded
 		m.g.Follow(int(t.peer))
 		m.check(t)
@@ -113,7 +136,7 @@ func (p *Pending) Need() {
 
 // Polled implements request.Owner.
 func (p *Pending) Polled() {
-	if p.m.polledInVain(p.from) {
+	if p.m.polledInVain(int(p.from)) {
 		p.Need()
 	}
 }
@@ -137,10 +160,10 @@ func (m *Matcher) polledInVain(from int) bool {
 
 // Status describes the message, or is NoStatus until the receive is complete.
 func (p *Pending) Status() Status {
-	if p.m == nil || !p.t.req.Finished() {
+	if p.m == nil || !p.state.Finished() {
 		return NoStatus
 	}
-	return p.t.status()
+	return Status{int(p.peer), int(p.tag), p.count}
 }
 
 // Cancel completes the receive with no message, unless one has been matched.
@@ -149,12 +172,13 @@ func (p *Pending) Cancel() bool {
 		return false
 	}
 	p.m.g.Node.Progress.Poll()
-	return p.m.cancel(&p.t)
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	return p.t != nil && p.m.cancel(p.t)
 }
 
+// cancel withdraws a receive that has no message. The caller holds the lock.
 func (m *Matcher) cancel(t *transfer) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	if !t.queued {
 		return false
 	}
@@ -166,9 +190,15 @@ func (m *Matcher) cancel(t *transfer) bool {
 
 // startReceive matches t with a message that has come, or else posts it.
 func (m *Matcher) startReceive(t *transfer, d Data, from, tag int, flags uint8) {
+	m.mu.Lock()
+	m.post(t, d, from, tag, flags)
+	m.mu.Unlock()
+}
+
+// post is startReceive for a caller that holds the lock.
+func (m *Matcher) post(t *transfer, d Data, from, tag int, flags uint8) {
 	t.envelope, t.flags, t.buf, t.typ = envelope{int32(from), int32(tag)}, flags, d.Bytes, d.Type
 	box := m.box(flags)
-	m.mu.Lock()
 	m.serial++
 	t.serial = m.serial
 	if msg := box.message(t.envelope); msg != nil {
@@ -180,16 +210,21 @@ func (m *Matcher) startReceive(t *transfer, d Data, from, tag int, flags uint8) 
 	} else {
 		box.receives.add(t)
 	}
-	m.mu.Unlock()
 }
 
 func (m *Matcher) onMessage(h *transport.Header, payload []byte) {
-	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > longestEager) || h.Kind == kindOffer && len(payload) > 0 {
+	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > longestEager) || h.Kind == kindOffer && len(payload) > sourceSize {
 		m.g.Evict(int(h.A), fmt.Errorf("it sent a malformed message of %d bytes", len(payload)))
 		return
 	}
-	box := m.box(h.Flags)
 	m.mu.Lock()
+	m.match(h, payload)
+	m.mu.Unlock()
+}
+
+// match gives a message to its receive, or else keeps it. The caller holds the lock.
+func (m *Matcher) match(h *transport.Header, payload []byte) {
+	box := m.box(h.Flags)
 	if t := box.receive(envelope{int32(h.A), int32(h.B)}); t != nil {
 		box.receives.take(t)
 		m.accept(t, h, payload)
@@ -199,7 +234,6 @@ func (m *Matcher) onMessage(h *transport.Header, payload []byte) {
 		box.messages.add(newMessage(h, payload))
 		m.g.Wake(eventArrival)
 	}
-	m.mu.Unlock()
 }
 
 // accept gives a message to its receive.
@@ -221,15 +255,16 @@ func (m *Matcher) accept(t *transfer, h *transport.Header, payload []byte) {
 	if h.Flags&flagAwaited != 0 {
 		mode = transport.Quiet
 	}
-	if t.size > 0 {
-		m.track(t)
+	answer := transport.Header{Kind: kindClear, Flags: h.Flags, B: uint32(h.X >> 32)}
+	if t.size == 0 || m.copyAcross(t, payload) {
+		m.g.Post(from, answer, nil, mode)
+		m.complete(t)
+		return
 	}
-	m.g.Post(from, transport.Header{Kind: kindClear, Flags: h.Flags, B: uint32(h.X >> 32), X: uint64(t.ticket), Y: uint64(t.size)}, nil, mode)
-	if t.size > 0 {
-		m.check(t)
-	} else {
-		m.finish(t)
-	}
+	m.track(t)
+	answer.X, answer.Y = uint64(t.ticket), uint64(t.size)
+	m.g.Post(from, answer, nil, mode)
+	m.check(t)
 }
 
 // judge returns how many bytes of a message go to the buffer of t, and what is wrong with it.
@@ -267,6 +302,9 @@ func (m *Matcher) checkType(typ *datatype.Type, h *transport.Header) error {
 
 // complete ends a receive whose data has come.
 func (m *Matcher) complete(t *transfer) {
+	if t.timing != nil {
+		t.timing.record(t.way, t.size, sys.Now()-t.began)
+	}
 	if from := int(t.peer); m.g.Peer(from).Swapped {
 		t.typ.Swap(t.buf[:t.size], t.buf[:t.size])
 	}

@@ -79,14 +79,18 @@ func (m *Matcher) Send(d Data, to, tag int) error {
 
 // StartSend is Send that does not wait. The request is nil if it is complete already.
 func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
-	if err := m.checkEnvelope(d.Type, to, tag, false); err != nil || to == ProcNull {
-		return nil, err
+	if !m.isPlain(to, tag) {
+		if err := m.checkEnvelope(d.Type, to, tag, false); err != nil || to == ProcNull {
+			return nil, err
+		}
 	}
-	t, err := m.startSend(d, to, tag, 0, 0)
-	switch {
+	if len(d.Bytes) <= longestBundled && m.bundleTo(to).add(d, tag) {
+		return m.flow.deferred, nil
+	}
+	switch t, err := m.startSend(d, to, tag, 0, 0); {
 	case t != nil:
 		return t.req, nil
-	case err != nil || m.g.Peer(to).Shared:
+	case err != nil:
 		return nil, err
 	}
 	return m.flow.deferred, nil
@@ -95,6 +99,11 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 // startSend sends a message, or else an offer of it and returns its transfer.
 func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*transfer, error) {
 	h := transport.Header{Kind: kindEager, Flags: flags, Code: number, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
+	if all := m.bundles.Load(); all != nil && flags&flagCollective == 0 {
+		if err := (*all)[to].Load().send(); err != nil {
+			return nil, err
+		}
+	}
 	world := m.g.Address(to, &h)
 	if len(d.Bytes) <= eagerLimit && m.flow.hasCredit(world, len(d.Bytes)) && m.g.Node.Inject(world, h.Pack(), d.Bytes) {
 		m.flow.charge(world, len(d.Bytes)) // while the message travels
@@ -105,21 +114,8 @@ func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*t
 
 func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, error) {
 	world, flags := m.g.World(to), h.Flags
-	limit := eagerLimit
-	if flags&flagCollective != 0 {
-		limit = min(longestEager, m.g.Peer(to).MaxPayload)
-	}
-	if len(d.Bytes) <= limit && m.flow.spend(world, len(d.Bytes)) {
-		mode := transport.Quiet
-		if flags&flagAwaited == 0 {
-			if cork := m.flow.cork(world); cork != nil {
-				defer m.g.Node.Progress.Defer(cork)
-				if cork.Holds() {
-					mode |= transport.Later
-				}
-			}
-		}
-		err := m.g.Send(to, h, d.Bytes, mode)
+	if len(d.Bytes) <= min(longestEager, m.g.Peer(to).MaxPayload) && m.flow.spend(world, len(d.Bytes)) {
+		err := m.g.Send(to, h, d.Bytes, transport.Quiet)
 		if err != nil {
 			m.flow.unspend(world, len(d.Bytes))
 		}
@@ -140,8 +136,14 @@ func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, er
 	t.serial = m.serial
 	m.track(t)
 	h.Kind, h.X = kindOffer, h.X|uint64(t.ticket)<<32
+	var source []byte
+	if m.g.Peer(to).Shared && len(d.Bytes) > eagerLimit && len(d.Bytes) <= longestAcross {
+		b := spareSources.Get().(*[sourceSize]byte)
+		defer spareSources.Put(b)
+		source = t.source(b)
+	}
 	m.mu.Unlock()
-	_ = m.g.Send(to, h, nil, mode) // whatever fails this fails the transfer
+	_ = m.g.Send(to, h, source, mode) // whatever fails this fails the transfer
 	return t, nil
 }
 
@@ -217,7 +219,9 @@ func (m *Matcher) Exchange(out Data, to, sendTag int, in Data, from, recvTag int
 	m.startReceive(t, in, from, recvTag, 0)
 	sendErr := m.Send(out, to, sendTag)
 	if sendErr != nil {
+		m.mu.Lock()
 		m.cancel(t)
+		m.mu.Unlock()
 	}
 	m.await(t, "a message", from)
 	if sendErr != nil {

@@ -74,7 +74,7 @@ func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Inc
 		err = t.err
 	}
 	t.buf, t.err, t.size, t.moved, t.placing, t.hopeless = nil, nil, 0, 0, false, false
-	t.ready = atomic.Bool{}
+	t.ready, t.timing = atomic.Bool{}, nil
 	return got, err
 }
 

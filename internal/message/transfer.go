@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
@@ -33,18 +34,23 @@ type transfer struct {
 	indexed  uint8
 	flags    uint8
 	number   uint16 // of the collective that its message belongs to
+	way      uint8  // that is timed
 	sending  bool
 	hopeless bool // it met an obstacle
 	placing  bool // a transport is writing to buf
 	ready    atomic.Bool
+	stamp    atomic.Uint64 // of a send, while its receiver may read buf; see source
 
 	buf         []byte
 	typ         *datatype.Type
 	head        transport.Header // a message's own; for a send, the receiver's answer
 	ticket      uint32
 	size, moved int
+	timing      *timing // nil unless the receive is timed
+	began       time.Duration
 	err         error
-	req         *request.State // nil if a goroutine waits
+	req         *request.State // of an Isend
+	pending     *Pending       // of an Irecv; with neither, a goroutine waits
 }
 
 var spareTransfers = sync.Pool{New: func() any { return new(transfer) }}
@@ -99,17 +105,18 @@ func (m *Matcher) detach(t *transfer) {
 	if t.ticket != 0 {
 		delete(m.moving, t.ticket)
 		t.ticket = 0
+		t.stamp.Store(0)
 	}
 }
 
 // finish hands a transfer back to its owner. The caller must not touch it again.
 func (m *Matcher) finish(t *transfer) {
+	if t.pending != nil {
+		t.pending.finish()
+		return
+	}
 	if t.req != nil {
-		op := "comm.Irecv"
-		if t.sending {
-			op = "comm.Isend"
-		}
-		t.req.Complete(group.Named(op, int(t.peer), t.err))
+		t.req.Complete(group.Named("comm.Isend", int(t.peer), t.err))
 		return
 	}
 	event := eventTransfer + t.serial

@@ -51,6 +51,7 @@ type Peer struct {
 	Arch          arch.Descriptor
 	Transport     string // the name of what reaches it, for reports only
 	MaxPayload    int
+	Host          int  // the lowest rank of its host
 	Shared        bool // Node.Shared reaches it, so its memory can be mapped
 	Direct        bool // that memory can be loaded, stored and updated as this rank's own
 	RDMA          bool // Node.RDMA reaches it

@@ -174,6 +174,7 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 	forced, forcer := "", 0
 	wires.OneHost, n.Packed = true, true
 	var used sys.Cores
+	hosts := map[string]int{}
 	for rank, other := range all {
 		var wire [4]byte
 		copy(wire[:], other[helloArch])
@@ -184,7 +185,10 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 		if first := all[0][helloWire]; !bytes.Equal(other[helloWire], first) {
 			return blame(rank, fmt.Errorf("%w: it has %s, and rank 0 has %s", rma.ErrMismatch, other[helloWire], first))
 		}
-		wires.Arch[rank], n.Peers[rank].Arch = word, word
+		if _, known := hosts[string(other[helloHost])]; !known {
+			hosts[string(other[helloHost])] = rank
+		}
+		wires.Arch[rank], n.Peers[rank].Arch, n.Peers[rank].Host = word, word, hosts[string(other[helloHost])]
 		wires.OneHost = wires.OneHost && bytes.Equal(other[helloHost], mine[helloHost])
 		if used = used.Union(other[helloCores]); !bytes.Equal(other[helloKernel], mine[helloKernel]) {
 			n.Packed = false

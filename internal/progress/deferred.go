@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // Small requests to one peer share a packet. It leaves when this rank first waits or polls, or else
@@ -13,18 +15,32 @@ const backstop = time.Millisecond
 // A Deferred is something that holds messages back.
 type Deferred struct {
 	// Flush sends them without waiting, and reports false if it must be called again.
-	Flush  func() bool
+	Flush func() bool
+	// Few is how many requests between two waits are no burst.
+	Few    uint32
 	listed atomic.Bool
-	count  atomic.Int32 // of the requests since the last flush, up to 2
-	bursts atomic.Bool  // the last flush followed several
+
+	// These only guide a choice, so goroutines may lose each other's updates.
+	flushes       atomic.Uint32 // the engine's, at the last request
+	count, before atomic.Uint32 // the requests since then and in the round before, up to Few+1
 }
 
-// Holds counts a request, and reports whether to hold its message back. A lone one leaves at once, so that it
-// travels while the program computes. Defer must follow either way.
-func (d *Deferred) Holds() bool { return d.count.Load() > 1 || d.count.Add(1) > 1 || d.bursts.Load() }
+// Holds counts a request, and reports whether to hold its message back; if so, Defer must follow. Outside
+// a burst it leaves at once, so that it travels while the program computes.
+func (e *Engine) Holds(d *Deferred) bool {
+	count := d.count.Load()
+	if flushes := e.flushes.Load(); flushes != d.flushes.Load() {
+		sys.StoreRelease(&d.flushes, flushes)
+		sys.StoreRelease(&d.before, count)
+		count = 0
+	}
+	sys.StoreRelease(&d.count, min(count, d.Few)+1)
+	return count >= d.Few || d.before.Load() > d.Few
+}
 
 type deferrals struct {
 	anyDeferred atomic.Bool
+	flushes     atomic.Uint32 // changes with each Flush
 	deferring   sync.Mutex
 	deferred    []*Deferred
 	backstop    *time.Timer
@@ -65,7 +81,7 @@ func (e *Engine) list(d *Deferred) {
 
 // Flush implements request.Driver.
 func (e *Engine) Flush() {
-	if e.anyDeferred.Load() {
+	if sys.StoreRelease(&e.flushes, e.flushes.Load()+1); e.anyDeferred.Load() {
 		e.flush()
 	}
 }
@@ -79,9 +95,6 @@ func (e *Engine) flush() {
 	e.anyDeferred.Store(false)
 	e.deferring.Unlock()
 	for _, d := range all {
-		if n := d.count.Swap(0); n > 0 {
-			d.bursts.Store(n > 1)
-		}
 		if d.listed.Store(false); !d.Flush() {
 			e.list(d)
 		}

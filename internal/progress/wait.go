@@ -113,6 +113,7 @@ func (w *Waiter) Pause(ctx context.Context) error {
 		return ctx.Err()
 	}
 	w.stopLeading()
+	e.Shared.Urge()
 	if w.purpose.Peer >= 0 {
 		e.Peers[w.purpose.Peer].Watch(w.purpose.Peer)
 	}
@@ -174,6 +175,9 @@ func (w *Waiter) stayAwake() bool {
 			sys.Relax()
 		}
 	default:
+		if e.hasCore() {
+			e.Shared.Urge()
+		}
 		if w.spins += callCost; !e.yield() {
 			w.spins += backoffCost
 			w.yielded = w.spins

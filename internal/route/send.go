@@ -18,10 +18,10 @@ func (r *Router) Send(to int, h transport.Header, payload []byte, mode transport
 }
 
 // TrySend is Send that does not wait.
-func (r *Router) TrySend(to int, h transport.Header, payload []byte) bool {
+func (r *Router) TrySend(to int, h transport.Header, payload []byte, mode transport.Mode) bool {
 	r.order.Message()
 	r.outboxes[to].sent.raise(&h)
-	return r.engine.Peers[to].Send(to, h, payload, 0)
+	return r.engine.Peers[to].Send(to, h, payload, mode)
 }
 
 // An outbox holds the posted messages that their transport had no room for. The protocols bound it.

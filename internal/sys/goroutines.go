@@ -2,6 +2,7 @@ package sys
 
 import (
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 )
@@ -55,12 +56,22 @@ func AwaitPreempted(is func(stack string) bool) {
 	}
 }
 
+// inPanic is the address in the runtime to which a panic's deferred calls return.
+var inPanic = func() (pc uintptr) {
+	defer func() {
+		var callers [8]uintptr
+		for _, pc = range callers[:runtime.Callers(1, callers[:])] {
+			if runtime.FuncForPC(pc).Name() == "runtime.gopanic" {
+				break
+			}
+		}
+		_ = recover()
+	}()
+	panic("recovered at once")
+}()
+
 // Panicking reports whether the caller runs in a deferred call of a panic.
 func Panicking() bool {
 	var callers [64]uintptr
-	for frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])]); ; {
-		if frame, more := frames.Next(); frame.Function == "runtime.gopanic" || !more {
-			return frame.Function == "runtime.gopanic"
-		}
-	}
+	return slices.Contains(callers[:runtime.Callers(2, callers[:])], inPanic)
 }

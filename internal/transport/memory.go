@@ -3,6 +3,8 @@ package transport
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // Shared is the transport between ranks that can load and store each other's memory. Every rank has
@@ -24,6 +26,13 @@ type Shared interface {
 	// not sleep if that differs from seen.
 	FutexWait(timeout time.Duration, news *atomic.Uint32, seen uint32)
 	FutexWake()
+	// Urge wakes the peers whose doorbell a Send has left alone, if their messages still lie unread. A
+	// waiter calls it when an answer is overdue.
+	Urge()
+
+	// CopyAcross is sys.CopyAcross with a peer, whose CPU it does not need. After false, which may follow a
+	// part of the copy, the caller uses messages. It never waits for a connection.
+	CopyAcross(peer int, write bool, first, second sys.Span) bool
 }
 
 // Mapper allocates memory that peers can map, and maps theirs. Memory that was released or unmapped
@@ -54,7 +63,7 @@ type Mapper interface {
 }
 
 // StripeBytes is the size of a rank's table of locks for accumulating calls.
-const StripeBytes = 64 << 10
+const StripeBytes = 80 << 10
 
 // Location says where some memory lies in its owner's chunks, which are the units of mapping.
 type Location struct {

@@ -65,15 +65,7 @@ const (
 	Quiet
 	// More lets the message wait for the next one to that peer, which follows at once.
 	More
-	// Later lets a Corker keep the message until Uncork, or the next Send without Later.
-	Later
 )
-
-// Corker is a transport that can send several messages in one packet.
-type Corker interface {
-	// Uncork sends what Later has kept. It does not wait, and reports false if it must be called again.
-	Uncork(peer int) bool
-}
 
 // Receiver is the layer above. Calls about one peer never overlap, and none waits for a message.
 type Receiver interface {

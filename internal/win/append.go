@@ -78,7 +78,7 @@ func (v *View) appendOther(name string, a Action, op rma.Op, buf []byte, target,
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.hasRoom() || a == Get|Request && (l.replySize == 0 || !l.deferred.Holds()) { // issue decides about the first
+	if !l.hasRoom() || a == Get|Request && (l.replySize == 0 || !v.w.n.Progress.Holds(&l.deferred)) { // issue decides about the first
 		return nil, false
 	}
 	r := record{a &^ Request, op, v.typ.Kind, uint8(v.typ.Align), uint32(len(buf)), offset}

@@ -15,6 +15,9 @@ const (
 	// dynamic window that costs a look-up first.
 	largest        = maxElement
 	largestDynamic = 128 << 10
+	// Large accumulates and layouts pass through a buffer at the target, in pieces that stay in the cache.
+	longestPiece = 256 << 10
+
 	// pieceRoom is what a layout needs to describe at least one element.
 	pieceRoom = 512
 	// A batch that no flush sends leaves after between one and two of these.
@@ -42,6 +45,12 @@ func (l *link) start(v *View, o *operation) error {
 			return o.unattached()
 		}
 	}
+	if large && l.near && o.action < Accumulate && o.awaited == nil {
+		var err error
+		if o.copied, err = l.copyAcross(v, o); err != nil || o.copied && !o.notifies {
+			return err
+		}
+	}
 	if o.tracked && o.action.fetches() {
 		o.request = request.New(&l.w.n.Progress)
 	}
@@ -63,12 +72,15 @@ func (l *link) start(v *View, o *operation) error {
 
 func (l *link) isLarge(v *View, o *operation) bool {
 	size := o.at.Count() * v.unit.Size
-	if size <= largest || o.action >= Accumulate || l.swap {
+	if size <= largest || o.action > Accumulate || l.swap {
 		return false
 	}
 	_, at := o.at.Run()
 	_, from := o.from.Run()
 	_, into := o.into.Run()
+	if o.action == Accumulate {
+		return at && from && !v.field && l.w.flavor != FlavorDynamic
+	}
 	return v.unit.Size > maxElement || at && from && into && !v.field && (l.w.flavor != FlavorDynamic || size > largestDynamic)
 }
 
@@ -81,7 +93,7 @@ func (l *link) issue(v *View, o *operation, large bool) (number uint64, err erro
 	}
 	first, isRun := o.at.Run()
 	switch size := o.at.Count() * v.unit.Size; {
-	case size == 0:
+	case size == 0 || o.copied:
 	case large:
 		err = l.sendLarge(v, o)
 	case isRun && size <= largest && v.unit.Stride == v.unit.Size:
@@ -94,10 +106,10 @@ func (l *link) issue(v *View, o *operation, large bool) (number uint64, err erro
 			l.batch = record{action: actNotify, length: uint32(min(o.at.Count(), 1)), offset: uint64(o.slot)}.append(l.batch)
 		}
 	}
-	if err == nil && l.buffer != nil && (o.notifies || o.awaited != nil || o.request != nil && !l.deferred.Holds()) {
+	if err == nil && l.buffer != nil && (o.notifies || o.awaited != nil || o.request != nil && !l.w.n.Progress.Holds(&l.deferred)) {
 		err = l.push(0)
 	}
-	if o.request != nil {
+	if o.request != nil && l.buffer != nil {
 		l.w.n.Progress.Defer(&l.deferred)
 	}
 	if l.buffer != nil && !l.armed {
@@ -108,7 +120,7 @@ func (l *link) issue(v *View, o *operation, large bool) (number uint64, err erro
 
 // reserve makes room in the batch, and in its reply.
 func (l *link) reserve(size, replySize int) error {
-	if len(l.batch)+size > bufferSize || l.replySize+replySize > bufferSize {
+	if l.buffer != nil && len(l.batch)+size > cap(l.batch) || l.replySize+replySize > l.most {
 		if err := l.push(0); err != nil {
 			return err
 		}
@@ -118,6 +130,14 @@ func (l *link) reserve(size, replySize int) error {
 		l.batch, l.tail = l.buffer.bytes[:0:bufferSize], tail{}
 	}
 	return nil
+}
+
+// growBatch moves the batch to a buffer as long as a message can be, which saves packets.
+func (l *link) growBatch() {
+	b := getBuffer(l.most)
+	l.batch = append(b.bytes[:0:l.most], l.batch...)
+	l.buffer.release()
+	l.buffer = b
 }
 
 func (v *View) record(o *operation, form uint8, length int, offset uint64) record {
@@ -150,7 +170,10 @@ func (l *link) addShaped(v *View, o *operation) error {
 		if err := l.reserve(least, least); err != nil {
 			return err
 		}
-		room, n := bufferSize-max(len(l.batch), l.replySize)-overhead, 0
+		if (o.at.Count()-skip)*v.unit.Size > cap(l.batch)-len(l.batch) && cap(l.batch) < l.most {
+			l.growBatch()
+		}
+		room, n := min(cap(l.batch)-len(l.batch), l.most-l.replySize)-overhead, 0
 		l.batch = v.record(o, shaped, v.unit.Size, o.offset).append(l.batch)
 		l.batch = binary.LittleEndian.AppendUint64(l.batch, uint64(v.unit.Stride))
 		l.batch, n = o.at.AppendPiece(l.batch, skip, v.unit.Size, room)
@@ -186,7 +209,7 @@ func (l *link) addData(typ *datatype.Type, o *operation, skip, n int) error {
 	return l.expect((&read{dst: o.dst, into: o.into, skip: skip, size: size, typ: typ, last: skip+n == o.at.Count()}).of(o))
 }
 
-// sendLarge sends a put or get in pieces, between which other messages can pass.
+// sendLarge sends a put, get or accumulate in pieces, between which other messages can pass.
 func (l *link) sendLarge(v *View, o *operation) error {
 	if l.buffer != nil || l.lazyLock.Load() != 0 {
 		if err := l.push(0); err != nil {
@@ -194,6 +217,9 @@ func (l *link) sendLarge(v *View, o *operation) error {
 		}
 	}
 	most, left := l.w.g.Peer(l.rank).MaxPayload, o.at.Count()*v.unit.Size
+	if o.action == Accumulate {
+		most = l.most / v.unit.Size * v.unit.Size
+	}
 	return o.eachRun(v.unit, func(local, n int, remote uint64) (err error) {
 		for done := 0; done < n && err == nil; done += most {
 			size := min(n-done, most)
@@ -208,6 +234,9 @@ func (l *link) sendLarge(v *View, o *operation) error {
 					l.lastGet = l.lastRead
 				}
 				continue
+			}
+			if o.action == Accumulate {
+				h.Kind, h.Code, h.B = kindAccumulate, uint16(v.typ.Kind)<<8|uint16(o.operator), uint32(v.unit.Size)<<8|uint32(v.typ.Align)
 			}
 			if left == 0 {
 				h.Flags = flagAsk // saves the flush a message

@@ -135,10 +135,17 @@ func (b *builder) join(status error) error {
 		mine, _ = binary.Append(nil, binary.LittleEndian, part{b.flavor, locks.Mutex, locks.Readers, b.info.sameSize, locks.ByRDMA, b.typ.Hash, uint32(b.slots)})
 		mine = b.data.Append(b.head.Append(mine))
 	}
-	theirs, err := b.parent.Team().Share(mine, status)
-	if err != nil {
-		return err
-	}
+	return b.parent.Fork(mine, status, func(child *communicator.Comm, theirs [][]byte) (group.Resource, error) {
+		err := b.meet(theirs)
+		if err == nil {
+			b.comm, b.g = child, child.Group()
+		}
+		return (*resource)(b.Window), err
+	})
+}
+
+// meet takes in every rank's part.
+func (b *builder) meet(theirs [][]byte) error {
 	parts := make([]part, len(theirs))
 	for rank := range parts {
 		e, its := &b.endpoints[rank], &parts[rank]
@@ -159,11 +166,7 @@ func (b *builder) join(status error) error {
 	w, own := b.Window, b.self().newMapping(b.head.Mem, b.data.Mem)
 	w.head = own.header
 	w.self().mapping.Store(own)
-	_, err = b.parent.Fork(func(child *communicator.Comm) group.Resource {
-		w.comm, w.g = child, child.Group()
-		return (*resource)(w)
-	})
-	return err
+	return nil
 }
 
 func (e *endpoint) decode(its *part, b []byte) (ok bool) {

@@ -3,9 +3,11 @@ package win
 import (
 	"encoding/binary"
 	"math"
+	"unsafe"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -23,6 +25,7 @@ type task struct {
 func (s *server) execute(o *origin, records, results []byte) (_ []byte, ok bool) {
 	w := s.w
 	var t task
+	w.prefetch(records)
 	for len(records) >= recordSize {
 		t.record, records = decodeRecord(records), records[recordSize:]
 		if t.action == actNotify {
@@ -61,7 +64,7 @@ func (s *server) decode(t *task, b, room []byte) (rest []byte, ok bool) {
 		var err error
 		stride := binary.LittleEndian.Uint64(b)
 		t.at, t.skip, n, b, err = s.decoder.Decode(b[8:])
-		if err != nil || stride < uint64(size) || stride > math.MaxInt || n > bufferSize/size {
+		if err != nil || stride < uint64(size) || stride > math.MaxInt || n > longestPiece/size {
 			return nil, false
 		}
 		t.unit.Stride = int(stride)
@@ -127,4 +130,19 @@ func (t *task) do(w *Window) fault {
 		t.atomic(t.action, t.skip, t.kernel, t.src, t.dst)
 	}
 	return 0
+}
+
+// prefetch asks for the memory of the short accumulates that a batch begins with. Their stripes would
+// make each wait for the cache miss of the one before.
+func (w *Window) prefetch(records []byte) {
+	const most, size = 256, recordSize + 8
+	m := w.self().mapping.Load()
+	for i := 0; i < most && len(records) >= 2*size && m != nil; i++ {
+		r := decodeRecord(records)
+		if r.action != Accumulate || r.form&shaped != 0 || r.length > 8 || r.offset >= uint64(len(m.Mem)) {
+			return
+		}
+		sys.PrefetchForWrite(unsafe.Pointer(&m.Mem[r.offset]), 0, 1)
+		records = records[size:]
+	}
 }

@@ -20,6 +20,8 @@ type link struct {
 	*endpoint
 	swap   bool             // data changes its byte order on the way
 	simple bool             // puts may take the short way, by append
+	near   bool             // large transfers may go by copyAcross
+	most   int              // bytes in a batch, a reply or a piece of an accumulate
 	remote transport.Remote // nil without RDMA
 	bounce *bounce          // nil unless RDMA crosses byte orders
 
@@ -43,6 +45,7 @@ type link struct {
 
 	asked, answered atomic.Uint64
 	moved, flushed  atomic.Uint64 // count the transfers by RDMA
+	fenced          atomic.Bool   // a fence has passed without a reply to its operations
 	requests        rdmaRequests
 	deferred        progress.Deferred // sends a batch that has requests
 	replies
@@ -50,14 +53,15 @@ type link struct {
 
 func newLink(e *endpoint) *link {
 	w, target := e.w, e.w.g.Peer(e.rank)
-	l := &link{endpoint: e, swap: target.Swapped}
+	l := &link{endpoint: e, swap: target.Swapped, most: min(target.MaxPayload, longestPiece)}
 	if target.RDMA && e.data.RDMA != nil {
 		l.remote, _ = w.n.RDMA.Remote(w.g.World(e.rank), e.data.RDMA) // without it, the target serves
 		if l.swap {
 			l.bounce = new(bounce)
 		}
 	}
-	l.deferred.Flush = l.pushRequests
+	l.deferred.Flush, l.deferred.Few = l.pushRequests, 1
+	l.near = target.Shared && w.flavor != FlavorDynamic
 	l.simple = !l.swap && l.remote == nil && w.flavor != FlavorDynamic && !w.g.Observed()
 	return l
 }
@@ -82,7 +86,7 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 	}
 	var err error
 	if l.hasty {
-		err = l.w.g.TrySend(l.rank, h, payload)
+		err = l.w.g.TrySend(l.rank, h, payload, mode)
 	} else {
 		err = l.w.g.Send(l.rank, h, payload, mode)
 	}
@@ -98,6 +102,8 @@ func (l *link) send(h transport.Header, payload []byte, mode transport.Mode) err
 	}
 	if err != nil {
 		l.fail(err)
+	} else if len(payload) >= largest && !asks && !l.hasty {
+		l.w.n.Progress.Poll() // the peer may be sending as much
 	}
 	return err
 }
@@ -205,6 +211,9 @@ func (l *link) requestCompletion(how completion) (number uint64, err error) {
 		}
 	} else if pending && how.fence {
 		err = l.pushAs(0, transport.More|transport.Quiet)
+	}
+	if how.fence && l.near && !l.fenced.Load() && (l.unasked || l.answered.Load() < l.asked.Load()) {
+		l.fenced.Store(true)
 	}
 	if how.flags&flagUnlock != 0 && err == nil {
 		l.locked = false

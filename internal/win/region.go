@@ -23,7 +23,7 @@ type region struct {
 }
 
 // regionSize is the room for a region on the wire: its start, and its memory descriptor.
-const regionSize = 48
+const regionSize = 8 + (memory.DescriptorSize+7)&^7
 
 var nowhere region // holds nothing
 

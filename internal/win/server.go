@@ -1,9 +1,11 @@
 package win
 
 import (
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
 )
 
 // A server is the target's end of all links. It runs under the lock of the window's lock.Server,
@@ -58,6 +60,8 @@ func (s *server) serve(from int, h *transport.Header, payload []byte) {
 	switch wantsLock := h.Kind == kindBatch && h.Flags&flagLock != 0; {
 	case o.batch != nil || wantsLock && o.holds != 0:
 		w.g.Evict(from, errMalformed)
+	case h.Kind == kindAccumulate:
+		s.accumulate(o, h, payload)
 	case h.Kind == kindPut:
 		s.put(o, h, payload)
 	case h.Kind == kindGet:
@@ -95,13 +99,28 @@ func (o *origin) reply(kind uint8, h *transport.Header) transport.Header {
 }
 
 func (s *server) put(o *origin, h *transport.Header, payload []byte) {
+	f := newFault(faultRange, h.X)
 	if mem := s.w.bytesAt(h.X, uint64(len(payload))); mem != nil {
 		move(mem, payload)
-		o.wrote(0)
-	} else {
-		o.wrote(newFault(faultRange, h.X))
+		f = 0
 	}
-	if h.Flags&flagAsk != 0 {
+	s.written(o, h, f)
+}
+
+func (s *server) accumulate(o *origin, h *transport.Header, payload []byte) {
+	size := int(h.B >> 8)
+	t := task{record: record{Accumulate, rma.Op(h.Code), datatype.Kind(h.Code >> 8), uint8(h.B), uint32(size), h.X}, src: payload}
+	if t.unit = (layout.Unit{Size: size, Stride: size}); size == 0 || len(payload) == 0 || len(payload)%size != 0 || !t.wellTyped(1) {
+		s.w.g.Evict(o.rank, errMalformed)
+		return
+	}
+	t.at = layout.Contiguous(len(payload) / size)
+	s.written(o, h, t.do(s.w))
+}
+
+// written ends a large put or accumulate.
+func (s *server) written(o *origin, h *transport.Header, f fault) {
+	if o.wrote(f); h.Flags&flagAsk != 0 {
 		s.w.g.Post(o.rank, o.reply(kindReply, h), nil, transport.Quiet)
 	}
 }
@@ -122,10 +141,11 @@ func (s *server) get(o *origin, h *transport.Header) {
 func (s *server) run(o *origin, h *transport.Header, records []byte) {
 	w := s.w
 	o.holds |= h.Flags & flagLock
-	b := getBuffer(0)
+	most := min(w.g.Peer(o.rank).MaxPayload, longestPiece)
+	b := getBuffer(most)
 	defer b.release()
 	w.n.Order.Atomic() // that of the lock
-	results, ok := s.execute(o, records, b.bytes[:0:bufferSize])
+	results, ok := s.execute(o, records, b.bytes[:0:most])
 	if w.n.Order.Atomic(); !ok {
 		w.g.Evict(o.rank, errMalformed)
 		return

@@ -27,7 +27,7 @@ func (r *resource) Deliver(from int, h transport.Header, payload []byte) {
 		ok = w.Locks.Deliver(from, &h, payload)
 	case w.owner != nil:
 		ok = false
-	case h.Kind == kindBatch || h.Kind == kindPut || h.Kind == kindGet || h.Kind == kindPost:
+	case h.Kind == kindBatch || h.Kind == kindPut || h.Kind == kindAccumulate || h.Kind == kindGet || h.Kind == kindPost:
 		w.server.serve(from, &h, payload)
 	case (h.Kind == kindReply || h.Kind == kindData) && l != nil:
 		ok = l.onReply(&h, payload)

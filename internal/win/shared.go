@@ -118,7 +118,7 @@ func (b *builder) shareMemory() error {
 		return err
 	}
 	for i := range b.endpoints {
-		b.endpoints[i].data.Address = b.whole.Address + uint8(b.endpoints[i].data.Offset)
+		b.endpoints[i].data.Address = b.whole.Address + b.endpoints[i].data.Offset
 	}
 	return nil
 }

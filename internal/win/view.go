@@ -112,7 +112,7 @@ func (w *Window) checkView(typ *datatype.Type) error {
 		if w.g.Peer(rank).OtherWordSize && typ.CheckPortable() != nil {
 			return group.Blame(rank, typ.CheckPortable())
 		}
-		if part := w.endpoints[rank].data; part.Size > 0 && int(part.Address)%typ.Align != 0 {
+		if part := w.endpoints[rank].data; part.Size > 0 && part.Address%uint64(typ.Align) != 0 {
 			return group.Blame(rank, fmt.Errorf("%w: its part is not aligned to the %d bytes of %v", rma.ErrType, typ.Align, typ))
 		}
 	}

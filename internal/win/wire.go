@@ -13,14 +13,15 @@ import (
 // The messages of a window. Numbers are little-endian; data is in its target's byte order, both
 // ways. A message with flagAsk has its number in Y, and gets one reply, in order.
 const (
-	kindBatch   = lock.FirstFreeKind + iota // records follow
-	kindPut                                 // X: offset; the data follows
-	kindGet                                 // X: offset; B: bytes
-	kindReply                               // X: a fault of earlier writes; a fault and the data of each read follow
-	kindData                                // the reply to kindGet; X: as above; B: its own fault's code
-	kindPost                                // the sender has called Post
-	kindCounted                             // B: the index of a count that has risen
-	kindLeave                               // the sender's link is broken by its Free or Close, and its lock is to end
+	kindBatch      = lock.FirstFreeKind + iota // records follow
+	kindPut                                    // X: offset; the data follows
+	kindAccumulate                             // the same; Code: the kind and the operator; B: the element's size and its alignment
+	kindGet                                    // X: offset; B: bytes
+	kindReply                                  // X: a fault of earlier writes; a fault and the data of each read follow
+	kindData                                   // the reply to kindGet; X: as above; B: its own fault's code
+	kindPost                                   // the sender has called Post
+	kindCounted                                // B: the index of a count that has risen
+	kindLeave                                  // the sender's link is broken by its Free or Close, and its lock is to end
 )
 
 // The flags of a message. Those of a batch act in this order, with the records after the second.

@@ -26,10 +26,12 @@ var (
 
 // twoHosts makes hostA and hostB, on a bridge where the test itself is 10.77.0.254. The script
 // first, if any, runs on each before it gets eth0, with $1 set to 1 or 2.
-func twoHosts(t *testing.T, first string) {
+func twoHosts(t *testing.T, first string) { makeHosts(t, first, hostA, hostB) }
+
+func makeHosts(t *testing.T, first string, hosts ...host) {
 	sh(t, "ip link add lan up type bridge; ip addr add 10.77.0.254/24 dev lan")
 	t.Cleanup(func() { sh(t, "ip link del lan") })
-	for i, h := range []host{hostA, hostB} {
+	for i, h := range hosts {
 		sh(t, "ip netns add %s", h.address)
 		t.Cleanup(func() { sh(t, "ip netns del %s", h.address) })
 		h.sh(t, fmt.Sprintf("set -- %d; ip link set lo up; %s", i+1, first))

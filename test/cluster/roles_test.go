@@ -23,6 +23,7 @@ import (
 var roles = map[string]func(world *comm.Comm, args []string) error{
 	"tickets": tickets,
 	"lose":    lose,
+	"count":   count,
 	"abort": func(world *comm.Comm, _ []string) error {
 		if world.Rank() == 1 {
 			world.Abort(7)

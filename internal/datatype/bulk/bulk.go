@@ -11,7 +11,8 @@ import (
 // From 1 MiB on, the built-in copy of amd64 writes past the caches. That is slower by half while the
 // operands fit in the last-level cache, so such copies are made in pieces.
 const (
-	least = 1 << 20
+	least = 1 << 10 // for a copy to be worth a choice
+	long  = 1 << 20
 	piece = 256 << 10
 )
 
@@ -36,11 +37,13 @@ func Copy(dst, src []byte) {
 func copyLong(dst, src []byte) {
 	n := min(len(dst), len(src))
 	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(dst))) - uintptr(unsafe.Pointer(unsafe.SliceData(src)))
-	if n > most() || ahead < uintptr(n) { // a piece would overwrite the source of a later one
+	switch {
+	case n < least || ahead < uintptr(n) || -ahead < uintptr(n) || n >= long && n > most():
 		copy(dst, src)
-		return
-	}
-	for done := 0; done < n; done += piece {
-		copy(dst[done:n], src[done:min(done+piece, n)])
+	case copyWide(&dst[0], &src[0], n):
+	default:
+		for done := 0; done < n; done += piece {
+			copy(dst[done:n], src[done:min(done+piece, n)])
+		}
 	}
 }

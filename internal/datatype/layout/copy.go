@@ -89,9 +89,13 @@ func transfer(dst unsafe.Pointer, to *side, src unsafe.Pointer, from *side, tota
 		toRuns, fromRuns := to.series(n), from.series(n)
 		count := min(toRuns.count, fromRuns.count, total/n)
 		dStep, sStep := toRuns.stride*to.Stride, fromRuns.stride*from.Stride
-		if dense || n == 1 {
+		switch {
+		case (dense || n == 1) && startsTile(dStep, n*size, count, total/n):
+			total -= moveTile(dst, to, src, from, n, count)
+			continue
+		case dense || n == 1:
 			move(d, dStep, s, sStep, n*size, count)
-		} else {
+		default:
 			for i := range count {
 				move(unsafe.Add(d, i*dStep), to.Stride, unsafe.Add(s, i*sStep), from.Stride, size, n)
 			}

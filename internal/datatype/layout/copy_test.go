@@ -123,3 +123,25 @@ func TestTransfersDoNotAllocate(t *testing.T) {
 		}
 	}
 }
+
+func TestTransposesAndFarStridesMoveElementByElement(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		size := drawSize(t)
+		du, su := drawUnit(t, size), drawUnit(t, size)
+		rows, columns := rapid.IntRange(1, 70).Draw(t, "rows"), rapid.IntRange(1, 20).Draw(t, "columns")
+		block, gap := rapid.IntRange(1, 2).Draw(t, "block"), rapid.IntRange(0, 1).Draw(t, "gap")
+		pitch := rapid.SampledFrom([]int{64, 100, 2048}).Draw(t, "pitch")
+		to := Strided([]int{columns, rows, block}, []int{block + gap, pitch, 1})
+		from := Vector(columns, rows*block, rows*block+rapid.IntRange(0, 3).Draw(t, "padding"))
+		dst, src := noise(1, to.Span(), du), noise(2, from.Span(), su)
+		want, d, s := bytes.Clone(dst), to.Cursor(0), from.Cursor(0)
+		for range to.Count() {
+			i, _ := d.Next(1)
+			j, _ := s.Next(1)
+			copy(element(want, du, i), element(src, su, j))
+		}
+		if Copy(inner(dst), to, du, inner(src), from, su); !bytes.Equal(dst, want) {
+			t.Fatal("Copy differs")
+		}
+	})
+}

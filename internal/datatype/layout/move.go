@@ -4,11 +4,27 @@ import (
 	"unsafe"
 
 	"github.com/onesided/onesided/internal/datatype/bulk"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // move copies count blocks of size bytes, which are dStep bytes apart at dst and sStep at src.
 // Small blocks are moved as byte arrays, which need no alignment and no call.
 func move(dst unsafe.Pointer, dStep int, src unsafe.Pointer, sStep, size, count int) {
+	// A core waits for few stores at a time, and does not foresee those that lie far apart. So their
+	// lines are asked for a little earlier, unless they are few enough to be in the cache anyway.
+	const far, wide, ahead = 256, 512 << 10, 16
+	if dStep >= far && size <= 64 && count*dStep >= wide {
+		for ; count >= 2*ahead; count -= ahead {
+			next := unsafe.Add(dst, ahead*dStep)
+			sys.PrefetchForWrite(next, dStep, ahead)
+			moveBlocks(dst, dStep, src, sStep, size, ahead)
+			dst, src = next, unsafe.Add(src, ahead*sStep)
+		}
+	}
+	moveBlocks(dst, dStep, src, sStep, size, count)
+}
+
+func moveBlocks(dst unsafe.Pointer, dStep int, src unsafe.Pointer, sStep, size, count int) {
 	switch size {
 	case 1:
 		moveAs[[1]byte](dst, dStep, src, sStep, count)

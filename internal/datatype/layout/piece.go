@@ -4,17 +4,21 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
+	"sort"
 )
 
 // A piece is a sequence of little-endian 64-bit words:
 //
 //	strided: formStrided, dimensions, skip, n, start, block, then count and stride of each dimension
 //	indexed: formIndexed, runs, span, then start and length of each run
+//	narrow:  formNarrow, runs, span, then one word for each run, with its length in the upper half
 //
 // One run is a strided piece with no dimensions. An indexed piece lists only its own runs.
 const (
 	formStrided = 1
 	formIndexed = 2
+	formNarrow  = 3
 
 	wordBytes     = 8
 	pairBytes     = 2 * wordBytes
@@ -51,24 +55,35 @@ func (l Layout) AppendPiece(dst []byte, skip, size, room int) (out []byte, n int
 }
 
 func (p *pattern) appendRuns(dst []byte, skip, size, room int) (out []byte, total int) {
-	listed := 0
+	form, runBytes := formIndexed, pairBytes
+	if p.span <= math.MaxInt32 {
+		form, runBytes = formNarrow, wordBytes
+	}
+	runs := p.runs[p.find(skip):]
 	room -= indexedHeader
-	for _, r := range p.runs[p.find(skip):] {
+	// The runs before the last are whole, but for what skip takes from the first.
+	listed := sort.Search(len(runs), func(i int) bool {
+		before := max(runs[i].first-skip, 0)
+		return fit(before+1, size, room-(i+1)*runBytes) <= before
+	})
+	if listed == 0 {
+		return dst, 0
+	}
+	runs = runs[:listed]
+	total = fit(runs[listed-1].first+runs[listed-1].n-skip, size, room-listed*runBytes)
+	dst = slices.Grow(appendWords(dst, form, listed, p.span), listed*runBytes)
+	words := dst[len(dst):][:listed*runBytes]
+	for i, r := range runs {
 		before := max(skip-r.first, 0)
-		n := fit(r.n-before, size, room-pairBytes)
-		if n == 0 {
-			break
+		start, n := uint64(r.start+before), uint64(min(r.n, skip+total-r.first)-before)
+		if form == formNarrow {
+			binary.LittleEndian.PutUint64(words[i*wordBytes:], n<<32|start)
+		} else {
+			binary.LittleEndian.PutUint64(words[i*pairBytes:], start)
+			binary.LittleEndian.PutUint64(words[i*pairBytes+wordBytes:], n)
 		}
-		if listed == 0 {
-			dst = appendWords(dst, formIndexed, 0, p.span)
-		}
-		dst = appendWords(dst, r.start+before, n)
-		listed, total, room = listed+1, total+n, room-pairBytes-n*size
 	}
-	if listed > 0 {
-		binary.LittleEndian.PutUint64(dst[len(dst)-listed*pairBytes-indexedHeader+wordBytes:], uint64(listed))
-	}
-	return dst, total
+	return dst[:len(dst)+len(words)], total
 }
 
 // fit returns how many of n elements fit in room.
@@ -110,6 +125,9 @@ func (d *Decoder) Decode(b []byte) (l Layout, skip, n int, rest []byte, err erro
 		l = r.strided(p, entries)
 	case form == formIndexed && entries <= len(b)/pairBytes:
 		l = r.indexed(p, entries)
+		n = l.count
+	case form == formNarrow && entries <= len(b)/wordBytes:
+		l = r.narrow(p, entries)
 		n = l.count
 	}
 	if r.failed || n == 0 || n > l.count-skip {
@@ -166,4 +184,23 @@ func (r *reader) indexed(p *pattern, runs int) Layout {
 		}
 	}
 	return Layout{count: p.picked(), pattern: p}
+}
+
+// narrow is indexed for the narrow form.
+func (r *reader) narrow(p *pattern, count int) Layout {
+	if p.span = r.word(0); count*wordBytes > len(r.rest) {
+		return Layout{}
+	}
+	runs, words, first := slices.Grow(p.runs, count)[:count], r.rest[:count*wordBytes], uint64(0)
+	for i := range runs {
+		w := binary.LittleEndian.Uint64(words[i*wordBytes:])
+		start, n := w&math.MaxUint32, w>>32
+		if n == 0 || start+n > uint64(p.span) || first+n > math.MaxInt {
+			return Layout{}
+		}
+		runs[i] = run{int(start), int(n), int(first)}
+		first += n
+	}
+	p.runs, r.rest = runs, r.rest[len(words):]
+	return Layout{count: int(first), pattern: p}
 }

@@ -62,7 +62,7 @@ func TestPiecesAreTheSameOnEveryMachine(t *testing.T) {
 	}{
 		{Contiguous(3), words(1, 0, 1, 2, 0, 3), []int{1, 2}},
 		{Vector(2, 2, 0x01020304), words(1, 1, 1, 3, 0, 2, 2, 0x01020304), []int{1, 0x01020304, 0x01020305}},
-		{Indexed([]int{2, 1}, []int{0x100, 5}), words(2, 2, 0x102, 0x101, 1, 5, 1), []int{0x101, 5}},
+		{Indexed([]int{2, 1}, []int{0x100, 5}), append(words(3, 2, 0x102), 1, 1, 0, 0, 1, 0, 0, 0, 5, 0, 0, 0, 1, 0, 0, 0), []int{0x101, 5}},
 	} {
 		if wire, _ := c.l.AppendPiece(nil, 1, 8, 1024); !bytes.Equal(wire, c.wire) {
 			t.Errorf("got %x, want %x", wire, c.wire)
@@ -143,4 +143,13 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRunsBeyond32BitsTravelWhole(t *testing.T) {
+	const far = math.MaxInt - 8
+	wire, _ := Indexed([]int{2, 3}, []int{far, 5}).AppendPiece(nil, 1, 8, 1024)
+	l, skip, n, _, err := new(Decoder).Decode(wire)
+	if got := picks(l, skip, n); err != nil || !slices.Equal(got, []int{far + 1, 5, 6, 7}) {
+		t.Errorf("got %v and %v", got, err)
+	}
 }

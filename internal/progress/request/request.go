@@ -3,7 +3,6 @@ package request
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -59,15 +58,21 @@ func (w Wait) End(op string, err *error) {
 
 // State is a pending operation. One without a Driver is complete.
 type State struct {
-	driver  Driver
-	done    atomic.Bool
-	flushes bool
-	owner   Owner // may be nil
-
-	mu  sync.Mutex
-	err error // written before done
-	ch  chan struct{}
+	driver Driver
+	owner  Owner                  // may be nil
+	status atomic.Pointer[status] // nil while it is pending, and nobody has asked for its channel
 }
+
+// A status never changes. It has a channel while the operation is pending.
+type status struct {
+	ch  chan struct{}
+	err error
+}
+
+// These are the statuses of success, without and with messages that may still be held back.
+var succeeded, deferred = new(status), new(status)
+
+func (s *status) final() bool { return s != nil && s.ch == nil }
 
 // New returns a pending request.
 func New(d Driver) *State { return &State{driver: d} }
@@ -78,42 +83,45 @@ func (s *State) Init(d Driver, o Owner) { s.driver, s.owner = d, o }
 // NewDeferred returns a request that any number of operations may share. They are complete, but their
 // messages may lie until it is waited for.
 func NewDeferred(d Driver) *State {
-	s := &State{driver: d, flushes: true}
-	s.done.Store(true)
+	s := &State{driver: d}
+	s.status.Store(deferred)
 	return s
 }
 
 // Result returns the result of a finished request to the program.
 func (s *State) Result() error {
-	if s == nil {
+	if s == nil || s.driver == nil {
 		return nil
 	}
-	if s.flushes {
+	status := s.status.Load()
+	if status == deferred {
 		s.driver.Flush()
 	}
-	return s.err
+	return status.err
 }
+
+// Succeeded reports whether a request is complete, and leaves nothing to do or to report.
+func (s *State) Succeeded() bool { return s == nil || s.driver == nil || s.status.Load() == succeeded }
 
 // Owned reports whether the request has an Owner.
 func (s *State) Owned() bool { return s.owner != nil }
 
 // Complete ends the request. Only the first call counts.
 func (s *State) Complete(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.done.Load() {
-		return
+	result := succeeded
+	if err != nil {
+		result = &status{err: err}
 	}
-	s.err = err
-	s.done.Store(true)
-	if s.ch != nil {
-		close(s.ch)
-		s.driver.Expect(-1)
+	for old := s.status.Load(); !old.final(); old = s.status.Load() {
+		if s.status.CompareAndSwap(old, result) && old != nil {
+			close(old.ch)
+			s.driver.Expect(-1)
+		}
 	}
 }
 
 // Finished reports whether the request is complete, without polling.
-func (s *State) Finished() bool { return s == nil || s.driver == nil || s.done.Load() }
+func (s *State) Finished() bool { return s == nil || s.driver == nil || s.status.Load().final() }
 
 // Driver returns the driver of a request that was made by New.
 func (s *State) Driver() Driver { return s.driver }
@@ -132,16 +140,16 @@ func (s *State) Done() <-chan struct{} {
 	if s.Finished() {
 		return closed
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.done.Load() {
-		return closed
+	if s.status.Load() == nil {
+		s.driver.Expect(1) // first, so that Complete cannot take it back before it is counted
+		if !s.status.CompareAndSwap(nil, &status{ch: make(chan struct{})}) {
+			s.driver.Expect(-1)
+		}
 	}
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-		s.driver.Expect(1)
+	if ch := s.status.Load().ch; ch != nil {
+		return ch
 	}
-	return s.ch
+	return closed
 }
 
 // Awaited is Done for a caller that waits for nothing else.

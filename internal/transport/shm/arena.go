@@ -42,9 +42,10 @@ type arena struct {
 	mapped int                // the number of those
 	idle   []*chunk           // peers' chunks without users, oldest first
 
-	end     uint64         // the key of the next chunk
-	current [3]cursor      // by size class, so that a small block which lives long pins no chunk of larger ones
-	pages   map[uint64]int // by page of the file, how many small blocks touch it
+	end     uint64                        // the key of the next chunk
+	current [3]cursor                     // by size class, so that a small block which lives long pins no chunk of larger ones
+	pages   map[uint64]int                // by page of the file, how many small blocks and cursors touch it
+	unused  struct{ first, count uint64 } // empty pages that are yet to go back to the system
 }
 
 func openArena(rank int) (*arena, error) {
@@ -138,6 +139,7 @@ func (a *arena) allocateSmall(n uint64) ([]byte, error) {
 			return nil, err
 		}
 		if at.chunk != nil {
+			a.move(at, at.chunk.key)
 			a.releaseOwn(at.chunk)
 		}
 		*at, key = cursor{c, c.key}, c.key
@@ -154,8 +156,42 @@ func (a *arena) allocateSmall(n uint64) ([]byte, error) {
 		a.pages[page]++
 	}
 	at.chunk.users++
-	at.key = key + n
+	a.move(at, key+n)
 	return at.chunk.mem[key-at.chunk.key:][:n:n], nil
+}
+
+// move sets a cursor. One in the middle of a page keeps that page, so an empty page is never used again.
+func (a *arena) move(at *cursor, key uint64) {
+	if key%pageSize != 0 {
+		a.pages[key/pageSize]++
+	}
+	if at.key%pageSize != 0 {
+		a.leave(at.key, 1)
+	}
+	at.key = key
+}
+
+// mostUnused is how many bytes of empty pages may wait to share a system call, which interrupts every core
+// that maps them.
+const mostUnused = 128 << 10
+
+// leave takes a user from the pages of n bytes.
+func (a *arena) leave(key, n uint64) {
+	u := &a.unused
+	for page := key / pageSize; page*pageSize < key+n; page++ {
+		if a.pages[page]--; a.pages[page] > 0 {
+			continue
+		}
+		if delete(a.pages, page); page != u.first+u.count {
+			a.own.punch(u.first*pageSize, u.count*pageSize)
+			u.first, u.count = page, 0
+		}
+		u.count++
+	}
+	if u.count*pageSize >= mostUnused {
+		a.own.punch(u.first*pageSize, u.count*pageSize)
+		u.count = 0
+	}
 }
 
 // grow maps a new chunk at the end of this rank's file.
@@ -199,7 +235,7 @@ func (a *arena) take(f *file, offset, n int64) error {
 	return unix.Fallocate(f.fd, 0, offset, n)
 }
 
-// Release implements transport.Mapper. A page goes back to the system with the last block on it.
+// Release implements transport.Mapper. A page goes back to the system soon after the last block on it.
 func (a *arena) Release(mem []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -208,14 +244,7 @@ func (a *arena) Release(mem []byte) {
 		return
 	}
 	if len(mem) <= largestSmall {
-		var first, count uint64 // the pages that become empty follow one another
-		for page := key / pageSize; page*pageSize < key+uint64(len(mem)); page++ {
-			if a.pages[page]--; a.pages[page] == 0 {
-				delete(a.pages, page)
-				first, count = page-count, count+1
-			}
-		}
-		a.own.punch(first*pageSize, count*pageSize)
+		a.leave(key, uint64(len(mem)))
 	}
 	a.releaseOwn(c)
 }

@@ -16,6 +16,7 @@ const (
 	cellCount  = 512
 	bulkSize   = 256 << 10
 	inlineSize = 16
+	cellsAhead = 8
 	inboxSize  = int(unsafe.Sizeof(inbox{}))
 )
 
@@ -28,7 +29,10 @@ type inbox struct {
 	// These seldom change, and so come first: the compiler checks a pointer by loading its first byte.
 	beat atomic.Uint32 // changes while the owner runs; orders nothing
 	left atomic.Uint32 // set before the owner closes its sockets in good order
-	_    [2*line - 8]byte
+	// Set once the owner has given up a peer that still runs. Nobody writes to its private memory any more.
+	sealed   atomic.Uint32
+	identity identity
+	_        [2*line - 36]byte
 
 	// The writer's rank+1. Taken by compare-and-swap and freed by an atomic store, which order the
 	// plain words after it. That store is also the fence between a cell's stamp and the doorbell.
@@ -138,6 +142,9 @@ func (in *inbox) append(from int, h transport.Packed, payload []byte) bool {
 	// Nothing touches the cell from here on: that would take its line back from the reader.
 	sys.StoreRelease(&c.stamp, le(tail+1))
 	in.advance(bulkEnd)
+	if tail-in.seenHead.get() < cellCount-cellsAhead { // or a burst would wait for each cell's line in turn
+		sys.PrefetchForWrite(unsafe.Pointer(&in.cells[(tail+cellsAhead)%cellCount]), 0, 1)
+	}
 	return true
 }
 
@@ -161,13 +168,27 @@ func (in *inbox) repair() {
 	}
 }
 
-// ring wakes the owner's goroutine, if a message would otherwise lie unread when it must not.
-func (in *inbox) ring(quiet bool) {
-	switch {
-	case quiet && in.expected.Load() == 0:
-	case in.busyPolled.Load() != 0:
-		wake(&in.futexWaiting)
+// leased is the value of asleep while the owner's goroutine is soon to wake by itself.
+const leased = 0x02000002
+
+// ring wakes the owner's goroutine, if a message would otherwise lie unread when it must not. It
+// reports false if it has left that to the end of a lease.
+func (in *inbox) ring(quiet bool) bool {
+	switch expected := in.expected.Load() != 0; {
+	case quiet && !expected:
+	case in.busyPolled.Load() == 0 && !expected && in.asleep.Load() == leased:
+		return false
 	default:
+		in.urge()
+	}
+	return true
+}
+
+// urge is ring that overrides a lease.
+func (in *inbox) urge() {
+	if in.busyPolled.Load() != 0 {
+		wake(&in.futexWaiting)
+	} else {
 		wake(&in.asleep)
 	}
 }

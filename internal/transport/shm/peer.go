@@ -21,6 +21,10 @@ type peer struct {
 	settled  chan struct{}         // closed once it is attached or shut
 	ended    chan struct{}         // closed once it is shut
 
+	pid          int          // 0 unless it is another process
+	opaque       atomic.Bool  // CopyAcross cannot reach it
+	checkedUntil atomic.Int64 // its identity holds until this sys.Now
+
 	mu    sync.Mutex
 	over  bool
 	cause error // why it was evicted
@@ -154,6 +158,7 @@ func (t *pulse) Expire(rank int, cause error) {
 	if short := p.shortage.Load(); short == nil || p.inbox.Load() != nil {
 		(*Transport)(t).Evict(rank, cause)
 	} else if p.markEvicted(fmt.Errorf("%w: %w", cause, transport.ExplainShortage(*short))) {
+		t.inbox.sealed.Store(yes)
 		(*Transport)(t).goWork(func() { (*Transport)(t).lose(p) })
 	}
 }

@@ -59,6 +59,7 @@ func Open(cfg transport.Config) (transport.Shared, error) {
 		return nil, err
 	}
 	t.backend, t.inbox = n, inboxAt(a.own.control)
+	t.inbox.identity.init()
 	return t, nil
 }
 
@@ -75,6 +76,7 @@ func (n *processes) start(addresses [][]byte) (time.Duration, error) {
 			return 0, fmt.Errorf("%w: rank %d's shared-memory address has %d bytes", rma.ErrMismatch, rank, len(c))
 		}
 		n.addresses[rank], n.pids[address(c).pid()] = address(c), true
+		n.t.peers[rank].pid = otherProcess(address(c).pid())
 		least = transport.ShorterTimeout(least, address(c).timeout())
 	}
 	n.t.goWork(n.accept)

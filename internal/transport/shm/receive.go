@@ -86,7 +86,7 @@ func (t *Transport) Consume(taken bool) {
 func (t *Transport) BusyPoll(on bool) {
 	t.inbox.busyPolled.Store(flag(on))
 	if !on && t.pending() && (!t.Poll() || t.pending()) {
-		t.inbox.ring(false)
+		t.inbox.urge()
 	}
 }
 
@@ -107,7 +107,7 @@ func (t *Transport) FutexWake() { wake(&t.inbox.futexWaiting) }
 func (t *Transport) forceProgress() {
 	t.inbox.busyPolled.Store(0)
 	if t.pending() {
-		t.inbox.ring(false)
+		t.inbox.urge()
 	}
 }
 
@@ -115,38 +115,79 @@ func (t *Transport) forceProgress() {
 func (t *Transport) Expect(on bool) {
 	t.inbox.expected.Store(flag(on))
 	if on && t.pending() {
-		t.inbox.ring(false)
+		t.inbox.urge()
 	}
 }
 
 // source is the transport as transport.Serve sees it.
 type source Transport
 
+// A rank that waits again and again gets many of its messages between two waits, and waking the
+// transport's goroutine for those only takes a core away. So once a waiter has delivered in its place, that
+// goroutine sleeps for a lease, in which a sender rings only if it waits in vain.
+const lease = time.Millisecond
+
 func (s *source) Sleep() bool {
 	t, in := (*Transport)(s), s.inbox
-	for in.asleep.Store(yes); !t.closed.Load(); in.asleep.Store(yes) {
+	for !t.closed.Load() {
+		state, timeout := uint32(yes), time.Duration(0)
+		if s.rung && s.BusyPolled() && !t.cfg.Crowded {
+			state, timeout = leased, lease
+		}
+		s.served, s.rung = t.head.Load(), false
+		if in.asleep.Store(state); t.closed.Load() {
+			break
+		}
 		if in.busyPolled.Load() == 0 && t.pending() {
 			in.asleep.Store(0)
+			s.rung = true
 			return true
 		}
 		t.sleeps.Add(1)
-		sys.Sleep(&in.asleep, yes, 0)
+		sys.Sleep(&in.asleep, state, timeout)
+		s.rung = in.asleep.Load() == 0
 	}
 	return false
+}
+
+// Urge implements transport.Shared.
+func (t *Transport) Urge() {
+	for i := range t.unrung {
+		if t.unrung[i].Load() == nil {
+			continue
+		}
+		if p := t.unrung[i].Swap(nil); p != nil {
+			if in := p.inbox.Load(); in != nil && in.at(le(in.head.Load())) != nil {
+				in.urge()
+			}
+		}
+	}
+}
+
+// ring is that of a peer's inbox, and notes what is left for Urge. A peer that is displaced there has its lease's end.
+func (t *Transport) ring(p *peer, in *inbox, mode transport.Mode) {
+	if !in.ring(mode&transport.Quiet != 0) {
+		if slot := &t.unrung[uint(p.rank)%uint(len(t.unrung))]; slot.Load() != p {
+			slot.Store(p)
+		}
+	}
 }
 
 // Drain waits for another goroutine that is reading, as that one may leave a message behind.
 func (s *source) Drain() bool {
 	t := (*Transport)(s)
-	for backoff := (sys.Backoff{}); t.pending() && !s.BusyPolled(); backoff.Pause() {
+	for backoff := (sys.Backoff{}); t.pending() && s.inbox.busyPolled.Load() == 0 && !t.closed.Load(); backoff.Pause() {
 		if t.Poll() {
+			s.served = t.head.Load()
 			return true
 		}
 	}
 	return false
 }
 
-func (s *source) BusyPolled() bool { return s.inbox.busyPolled.Load() != 0 || s.closed.Load() }
+func (s *source) BusyPolled() bool {
+	return s.inbox.busyPolled.Load() != 0 || s.head.Load() != s.served || s.closed.Load()
+}
 
 // Idle watches the inbox for about as long as a round trip takes, and then offers the core.
 func (s *source) Idle() {

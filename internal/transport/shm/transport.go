@@ -54,6 +54,12 @@ type Transport struct {
 	head    atomic.Uint32    // the reader's own copy of inbox.head
 	peeked  transport.Header // the reader's; a local one would escape
 
+	unrung [8]atomic.Pointer[peer] // see Urge
+
+	// These belong to the transport's goroutine.
+	served uint32 // head, when it last looked
+	rung   bool   // a message has ended its last sleep
+
 	closed  atomic.Bool
 	done    chan struct{}
 	spawn   sync.Mutex // orders workers.Go before Close's wait
@@ -120,13 +126,13 @@ func (t *Transport) trySend(rank int, h transport.Packed, payload []byte, mode t
 	}
 	sent := in.append(t.cfg.Rank, h, payload)
 	if in.writer.Store(0); sent {
-		in.ring(mode&transport.Quiet != 0)
+		t.ring(t.peers[rank], in, mode)
 	}
 	return sent
 }
 
 func (t *Transport) sendSlow(p *peer, h transport.Packed, payload []byte, mode transport.Mode) bool {
-	const lockTries, roomTries = 32, 200
+	const lockTries, leasedTries, roomTries = 32, 32, 200
 	wait := mode&transport.Wait != 0
 	var backoff sys.Backoff
 	for busy, full := 0, 0; ; {
@@ -147,7 +153,14 @@ func (t *Transport) sendSlow(p *peer, h transport.Packed, payload []byte, mode t
 		}
 		sent := in.append(t.cfg.Rank, h, payload)
 		in.writer.Store(0)
-		in.ring(sent && mode&transport.Quiet != 0)
+		switch {
+		case sent:
+			t.ring(p, in, mode)
+		case wait && full < leasedTries:
+			in.ring(false)
+		default:
+			in.urge()
+		}
 		if sent || !wait {
 			return sent
 		}

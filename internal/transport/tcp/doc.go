@@ -9,8 +9,7 @@
 //
 // # Limits
 //
-//   - A payload is at most 1 MiB. Quiet is ignored, More is MSG_MORE, and Later keeps
-//     up to 16 KiB. A rank does not send
+//   - A payload is at most 1 MiB. Quiet is ignored, and More is MSG_MORE. A rank does not send
 //     to itself.
 //   - When a rank stops polling after a run of waits in quick succession, and nobody sleeps, the
 //     next message may lie for up to 250 µs.

@@ -31,7 +31,6 @@ type link struct {
 	// waiters in order, where a sync.Mutex would let a bulk sender go first again and again.
 	sendLock chan struct{}
 	inline   [inlineSize]byte
-	corked   []byte // whole frames that come before the next
 	gather   gather
 	log      replayLog
 
@@ -146,8 +145,6 @@ func (f final) Unwrap() error { return f.error }
 func (e *endpoint) reconnect(l *link, o *outage) {
 	p := l.peer
 	l.closeSocket(true)
-	l.record(l.corked, nil, false)
-	l.corked = nil
 	close(o.drained)
 	e.dial(p, o)
 	p.mu.Lock()
@@ -166,12 +163,8 @@ func (e *endpoint) reconnect(l *link, o *outage) {
 // socket to which the peer still writes resets it, and that would discard what is not yet sent.
 func (e *endpoint) hangUp(l *link, orderly bool) {
 	l.lock(transport.Wait)
-	if (orderly || len(l.corked) > 0) && !l.severed.Load() {
-		last := heartbeatFrame
-		if orderly {
-			last = goodbyeFrame
-		}
-		e.transmit(l, l.control(last), nil, transport.Wait)
+	if orderly && !l.severed.Load() {
+		e.transmit(l, l.control(goodbyeFrame), nil, transport.Wait)
 		l.lock(transport.Wait)
 	}
 	l.severed.Store(true)

@@ -15,12 +15,6 @@ import (
 func TestResetsLoseAndRepeatNothing(t *testing.T) {
 	const messages = 1500
 	size := func(i int) int { return []int{0, 8, 500, 40 << 10, 300 << 10}[i*i%7%5] }
-	modeOf := func(i int) transport.Mode {
-		if i%4 != 3 { // the last one is not
-			return transport.Wait | transport.Later
-		}
-		return transport.Wait
-	}
 	for mode, open := range map[string]transport.Opener{"plain": Open, "TLS": openTLS} {
 		t.Run(mode, func(t *testing.T) {
 			w := transporttest.Open(t, open, 2).Start()
@@ -30,7 +24,7 @@ func TestResetsLoseAndRepeatNothing(t *testing.T) {
 				ranks.Go(func() {
 					r := rand.New(rand.NewPCG(uint64(me), 1))
 					for i := range messages {
-						if !w[me].Send(1-me, transport.Header{X: uint64(i)}, transporttest.Pattern(uint64(i), size(i)), modeOf(i)) {
+						if !w[me].Send(1-me, transport.Header{X: uint64(i)}, transporttest.Pattern(uint64(i), size(i)), transport.Wait) {
 							t.Errorf("rank %d could not send message %d", me, i)
 							return
 						}

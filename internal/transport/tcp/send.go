@@ -29,31 +29,9 @@ func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode trans
 	if size <= inlineSize-headSize {
 		head, payload = append(head, payload...), nil
 	}
-	if mode&transport.Later != 0 && len(l.corked)+headSize+size <= mostCorked {
-		l.corked = append(append(l.corked, head...), payload...)
-		l.unlock()
-	} else {
-		e.transmit(l, head, payload, mode)
-	}
+	e.transmit(l, head, payload, mode)
 	e.counts.framesOut.Add(1)
 	e.counts.bytesOut.Add(uint64(size))
-	return true
-}
-
-// mostCorked bounds the frames that a link keeps for Later.
-const mostCorked = 16 << 10
-
-// Uncork implements transport.Corker.
-func (e *endpoint) Uncork(rank int) bool {
-	switch l := e.peers[rank].link.Load(); {
-	case l == nil:
-	case !l.lock(0):
-		return false
-	case len(l.corked) == 0 || l.severed.Load():
-		l.unlock()
-	default:
-		e.transmit(l, nil, nil, 0)
-	}
 	return true
 }
 
@@ -82,10 +60,6 @@ func (l *link) control(kind frameKind) []byte {
 // and the caller cannot wait, a goroutine takes over the lock and a copy of the rest. If the
 // connection breaks, the next one sends the frame.
 func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) {
-	if len(l.corked) > 0 {
-		head = append(l.corked, head...)
-		l.corked = head[:0]
-	}
 	var held *buffer
 	a, b := head, body
 	if l.cipher != nil {

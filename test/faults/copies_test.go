@@ -1,0 +1,66 @@
+package faults
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/rma"
+	"github.com/onesided/onesided/window"
+)
+
+// On one host the kernel copies long transfers between processes, where it is willing to.
+var copies = map[string]program{
+	"a-buffer-reused-after-Close": {ranks: 2, body: reuseAfterClose},
+	"short-and-long-puts":         {ranks: 2, body: putShortAndLong},
+	"a-kernel-that-refuses": {ranks: 2, only: "shm", body: func(c *comm.Comm) error {
+		check(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+		if unix.Geteuid() == 0 { // root may copy from anybody
+			check(c.Barrier(), unix.Setresuid(1<<20, 1<<20, 1<<20))
+		}
+		return putShortAndLong(c)
+	}},
+}
+
+const longCount = 1 << 15
+
+func reuseAfterClose(world *comm.Comm) error {
+	for range 40 { // the receiver tries both of its ways
+		c, data := must(world.Dup()), slices.Repeat([]int{1}, longCount)
+		if world.Rank() == 0 {
+			request := must(comm.Isend(c, data, 1, 0))
+			check(c.Close())
+			<-request.Done()
+			clear(data)
+		}
+		if check(world.Barrier()); world.Rank() == 1 {
+			_, err := comm.Recv(c, data, 0, 0)
+			expect(errors.Is(err, rma.ErrClosed), "the receive of a withdrawn message gave %v", err)
+			check(c.Close())
+		}
+	}
+	return nil
+}
+
+// putShortAndLong has each epoch overwrite the last, with a put that takes the other way.
+func putShortAndLong(c *comm.Comm) error {
+	w, other := must(window.Create(c, make([]int, longCount))), 1-c.Rank()
+	defer w.Close()
+	got := make([]int, longCount)
+	check(w.Fence())
+	for i, end := 1, time.Now().Add(time.Second); ; i++ {
+		want := slices.Repeat([]int{i}, longCount)
+		check(w.PutValue(-i, other, 0), w.Fence(), w.Put(want, other, 0), w.Fence())
+		expect(slices.Equal(w.Local(), want), "round %d: an older put came last", i)
+		check(w.Fence(), w.PutValue(-i, other, 0), w.Fence(), w.Get(got, other, 0), w.Fence())
+		expect(got[0] == -i && slices.Equal(got[1:], want[1:]), "round %d: a get has passed a put", i)
+		check(errOf(comm.Sendrecv(c, want, other, 0, got, other, 0)))
+		expect(slices.Equal(got, want), "round %d: a wrong message", i)
+		if !must(c.Agree(i < 200 && time.Now().Before(end))) {
+			return nil
+		}
+	}
+}
