@@ -155,11 +155,11 @@ func TestWholeComparisonWritesItsFiles(t *testing.T) {
 	var s stage
 	c := compared(t, ".", 2, s.contender("us", onesided, 1, 1), s.contender("a", openMPI, 1, 2000), s.contender("b", etcd, 1, 1e6))
 	dir, table := t.TempDir(), c.table(2, false)
-	wantText(t, table, "reached: 159 of 159.", "geometric mean", "etcd's lock is replicated", "go through shared memory")
+	wantText(t, table, "reached: 189 of 189.", "geometric mean", "etcd's lock is replicated", "go through shared memory")
 	if err := c.save(dir, table); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"table.md", "latency.png", "bandwidth.png", "mutex.png", "us.shm.txt", "a.tcp.txt"} {
+	for _, name := range []string{"table.md", "latency.png", "bandwidth.png", "mutex.png", "ratios.png", "us.shm.txt", "a.tcp.txt"} {
 		if info, err := os.Stat(filepath.Join(dir, name)); err != nil || info.Size() == 0 {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -26,12 +27,16 @@ func (c *comparison) save(dir, report string) error {
 	}
 	latency := func(_, ns float64) float64 { return ns }
 	bandwidth := func(bytes, ns float64) float64 { return bytes / ns * 1e9 }
-	for name, panels := range map[string][]*chart.Panel{
-		"latency.png":   c.bySize(chart.Axis{Title: "time", Format: result.Nanoseconds}, latency),
-		"bandwidth.png": c.bySize(chart.Axis{Title: "bytes/s", Format: result.Count}, bandwidth),
-		"mutex.png":     c.byRanks(),
+	lines := func(panels []*chart.Panel) func(string) error {
+		return func(path string) error { return chart.Save(path, panels...) }
+	}
+	for name, save := range map[string]func(string) error{
+		"latency.png":   lines(c.bySize(chart.Axis{Title: "time", Format: result.Nanoseconds}, latency)),
+		"bandwidth.png": lines(c.bySize(chart.Axis{Title: "bytes/s", Format: result.Count}, bandwidth)),
+		"mutex.png":     lines(c.byRanks()),
+		"ratios.png":    c.byWorkload().Save,
 	} {
-		err := chart.Save(filepath.Join(dir, name), panels...)
+		err := save(filepath.Join(dir, name))
 		if errors.Is(err, chart.ErrEmpty) { // an older plot would contradict the table
 			err = os.Remove(filepath.Join(dir, name))
 		}
@@ -97,4 +102,14 @@ func (c *comparison) byRanks() []*chart.Panel {
 		}
 	}
 	return []*chart.Panel{throughput, wait}
+}
+
+func (c *comparison) byWorkload() *chart.Ratios {
+	dots := &chart.Ratios{Title: "the fastest MPI's time over onesided's"}
+	for _, m := range c.matches {
+		if r, ok := m.ratio(); ok && m.ours.program == "load" {
+			dots.Add(m.ours.title(), path.Base(m.id), r)
+		}
+	}
+	return dots
 }

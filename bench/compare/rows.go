@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/onesided/onesided/bench/internal/result"
@@ -19,6 +20,8 @@ type job struct {
 func (j job) String() string {
 	return fmt.Sprintf("%s %s %s, ranks=%d", j.link, j.program, j.variant, j.ranks)
 }
+
+func (j job) title() string { return fmt.Sprintf("%s, %s, %d ranks", j.link, j.variant, j.ranks) }
 
 // A probe is one workload of a job, by its benchmark name.
 type probe struct {
@@ -95,7 +98,7 @@ func allRows() (rows []row) {
 		rows = append(rows, mutexRow("shm", "quantum", ranks, quantumTargets[ranks]))
 	}
 	rows = append(rows, mutexRow("tcp", "default", 2, tcpMutexTarget), etcdRow("shm", 2), etcdRow("shm", 16), etcdRow("tcp", 2))
-	rows = slices.Concat(rows, loadRows("shm", "allocate", 2), loadRows("shm", "create", 2), loadRows("tcp", "create", 2), loadRows("shm", "allocate", 4))
+	rows = slices.Concat(rows, loadRows("shm", "allocate", 2), loadRows("shm", "create", 2), loadRows("tcp", "create", 2), loadRows("shm", "allocate", 4), loadRows("shm", "allocate", 8))
 	return slices.Concat(rows, sweepRows("shm", "allocate"), sweepRows("tcp", "create"))
 }
 
@@ -132,7 +135,9 @@ func loadRows(link, flavor string, ranks int) (rows []row) {
 		if link == "tcp" {
 			r.target = targets[1]
 		}
-		r.ours.ranks, r.theirs.ranks = ranks, ranks
+		if r.ours.ranks, r.theirs.ranks = ranks, ranks; ranks > runtime.NumCPU() {
+			r.against = []string{openMPI} // MPICH never yields, and takes a time slice for each message
+		}
 		r.id = fmt.Sprintf("load/%s/%s/ranks=%d/%s", link, flavor, ranks, name)
 		rows = append(rows, r)
 	}

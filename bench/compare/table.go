@@ -131,7 +131,7 @@ func (c *comparison) means() string {
 		}
 		worst := slices.MinFunc(slices.Sorted(maps.Keys(of)), func(a, b string) int { return cmp.Compare(of[a], of[b]) })
 		lines = append(lines, []string{
-			fmt.Sprintf("%s, %s, %d ranks", j.link, j.variant, j.ranks), fmt.Sprint(len(of)),
+			j.title(), fmt.Sprint(len(of)),
 			ratioText(math.Exp(logs / float64(len(of)))), fmt.Sprintf("`%s` %s", worst, ratioText(of[worst])),
 		})
 	}
@@ -170,7 +170,8 @@ func (c *comparison) notes() []string {
 		add(m.ours.variant == "allocmem", "`allocmem` is `Create` on `AllocMem`'s memory, and `create` is `Create` on a plain slice. Both face `MPI_Win_create`.")
 		add(m.ours.link == "tcp" && m.theirs.variant == "create",
 			"On TCP the peers use only `MPI_Win_create`, for the mutex too: Open MPI's allocated windows go through shared memory even then.")
-		add(slices.Equal(m.against, []string{openMPI}), "MPICH is left out of single puts on TCP: its flush can take less than a round trip.")
+		add(m.ours.program == "load" && len(m.against) == 1, "MPICH is left out where ranks outnumber the CPUs: it never yields, and does not finish.")
+		add(m.ours.program != "load" && slices.Equal(m.against, []string{openMPI}), "MPICH is left out of single puts on TCP: its flush can take less than a round trip.")
 		add(m.ours.program == "mutex", "A mutex's time is per lock, over all ranks. Its share is the least-served rank's locks over the most-served one's, and counts from %v.", fairShare)
 		add(m.theirs.variant == "etcd", "etcd's lock is replicated and written to disk (here by one server on loopback). Ours is neither, and is lost with its home rank.")
 	}

@@ -114,7 +114,11 @@ func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*t
 
 func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, error) {
 	world, flags := m.g.World(to), h.Flags
-	if len(d.Bytes) <= min(longestEager, m.g.Peer(to).MaxPayload) && m.flow.spend(world, len(d.Bytes)) {
+	limit := eagerLimit
+	if flags&flagAwaited != 0 { // a long Isend must not take the credit that a later Send relies on
+		limit = min(longestEager, m.g.Peer(to).MaxPayload)
+	}
+	if len(d.Bytes) <= limit && m.flow.spend(world, len(d.Bytes)) {
 		err := m.g.Send(to, h, d.Bytes, transport.Quiet)
 		if err != nil {
 			m.flow.unspend(world, len(d.Bytes))

@@ -98,16 +98,23 @@ func Save(path string, panels ...*Panel) error {
 		}
 	}
 	tiles := draw.Tiles{Cols: min(len(panels), 2), Rows: (len(panels) + 1) / 2, PadX: 2 * gap, PadY: gap, PadTop: gap, PadLeft: gap, PadRight: gap}
-	file, err := draw.NewFormattedCanvas(vg.Length(tiles.Cols)*panelWidth, vg.Length(tiles.Rows)*panelHeight+legendHeight, format(path))
+	return write(path, vg.Length(tiles.Cols)*panelWidth, vg.Length(tiles.Rows)*panelHeight, names, func(page draw.Canvas) {
+		for i, panel := range panels {
+			panel.plot(names).Draw(tiles.At(page, i%2, i/2))
+		}
+	})
+}
+
+// write saves what paint draws, over the legend of some series.
+func write(path string, width, height vg.Length, names []string, paint func(draw.Canvas)) error {
+	file, err := draw.NewFormattedCanvas(width, height+legendHeight, format(path))
 	if err != nil {
 		return err
 	}
 	page := draw.New(file)
 	page.SetColor(color.White)
 	page.Fill(page.Path())
-	for i, panel := range panels {
-		panel.plot(names).Draw(tiles.At(draw.Crop(page, 0, 0, legendHeight, 0), i%2, i/2))
-	}
+	paint(draw.Crop(page, 0, 0, legendHeight, 0))
 	drawLegend(page, names)
 	var picture bytes.Buffer
 	if _, err := file.WriteTo(&picture); err != nil {
