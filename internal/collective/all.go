@@ -46,8 +46,12 @@ func (c *Team) Allgather(dst []byte, src Data) (err error) {
 		b = c.even(size, b.size)
 	}
 	if doubling { // partners swap runs of blocks that are in their places
-		bulk.Copy(b.run(me, me+1), src.Bytes)
-		for d := 1; d < size; d *= 2 {
+		d := 1
+		if direct && size > 1 && !datatype.Overlap(src.Bytes, dst) { // the partner need not wait for the copy
+			c.step(me^d, src.Bytes, me^d, b.run(me^d, (me^d)+1))
+			d *= 2
+		}
+		for bulk.Copy(b.run(me, me+1), src.Bytes); d < size; d *= 2 {
 			mine := me &^ (d - 1)
 			c.step(me^d, b.run(mine, mine+d), me^d, b.run(mine^d, (mine^d)+d))
 		}

@@ -38,9 +38,11 @@ func (m *Matcher) copyAcross(t *transfer, source []byte) bool {
 	if len(source) != sourceSize || !m.g.Peer(int(t.peer)).Shared {
 		return false
 	}
-	t.timing, t.began = m.flow.timing(m.g.World(int(t.peer)), t.size), sys.Now()
-	if t.way = t.timing.choose(); t.way == streamed {
-		return false
+	if !m.g.Node.Progress.Crowded() { // else the sender may have no core to stream with
+		t.timing, t.began = m.flow.timing(m.g.World(int(t.peer)), t.size), sys.Now()
+		if t.way = t.timing.choose(); t.way == streamed {
+			return false
+		}
 	}
 	var stamp [8]byte
 	if m.g.Node.Shared.CopyAcross(m.g.World(int(t.peer)), false,

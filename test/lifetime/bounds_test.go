@@ -39,7 +39,7 @@ func floodAStalledRank(c *comm.Comm) {
 	if c.Rank() == 0 {
 		check(m.RLock(forever))
 	}
-	if check(comm.Bcast(c, pid, 1)); c.Rank() == 1 {
+	if check(c.Barrier(), comm.Bcast(c, pid, 1)); c.Rank() == 1 {
 		locked := make(chan error)
 		go func() { locked <- m.Lock(forever) }()
 		go func() {

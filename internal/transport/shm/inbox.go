@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"sync/atomic"
 	"unsafe"
@@ -15,8 +16,7 @@ const (
 	line       = 64
 	cellCount  = 512
 	bulkSize   = 256 << 10
-	inlineSize = 16
-	cellsAhead = 8
+	inlineSize = 24
 	inboxSize  = int(unsafe.Sizeof(inbox{}))
 )
 
@@ -60,10 +60,19 @@ type inbox struct {
 
 type cell struct {
 	// The cell's position+1. This store publishes the rest (release; the reader's load acquires).
-	stamp               atomic.Uint32
-	from, size, bulkEnd little
-	header              [transport.HeaderSize]byte
-	inline              [inlineSize]byte
+	stamp  atomic.Uint32
+	sender little // its rank, and in the low byte the size of an inline payload, or inBulk
+	header [transport.HeaderSize]byte
+	inline [inlineSize]byte // with inBulk: the payload's size, and where it ends among the bulk bytes
+}
+
+const inBulk = 0xff
+
+func (c *cell) from() int { return int(c.sender.get() >> 8) }
+
+// bulkEnd returns where the payload ends, if it is among the bulk bytes.
+func (c *cell) bulkEnd() (end uint32, ok bool) {
+	return binary.LittleEndian.Uint32(c.inline[4:]), uint8(c.sender.get()) == inBulk
 }
 
 var (
@@ -107,11 +116,13 @@ func (in *inbox) at(position uint32) *cell {
 func padded(size uint32) uint32 { return (size + line - 1) &^ (line - 1) }
 
 func (in *inbox) payload(c *cell) []byte {
-	size := c.size.get()
-	if size <= inlineSize {
+	end, ok := c.bulkEnd()
+	if !ok {
+		size := uint8(c.sender.get())
 		return c.inline[:size:size]
 	}
-	return in.bulk[(c.bulkEnd.get()-padded(size))%bulkSize:][:size:size]
+	size := binary.LittleEndian.Uint32(c.inline[:])
+	return in.bulk[(end-padded(size))%bulkSize:][:size:size]
 }
 
 // append adds a message if there is room. The caller is the writer.
@@ -132,20 +143,30 @@ func (in *inbox) append(from int, h transport.Packed, payload []byte) bool {
 	c := &in.cells[tail%cellCount]
 	if size > inlineSize {
 		copy(in.bulk[(bulkEnd-padded(size))%bulkSize:], payload)
+		binary.LittleEndian.PutUint64(c.inline[:], uint64(bulkEnd)<<32|uint64(size))
+		c.sender.set(uint32(from)<<8 | inBulk)
 	} else {
 		copy(c.inline[:], payload)
+		c.sender.set(uint32(from)<<8 | size)
 	}
-	c.from.set(uint32(from))
-	c.size.set(size)
-	c.bulkEnd.set(bulkEnd)
 	h.Encode(&c.header)
 	// Nothing touches the cell from here on: that would take its line back from the reader.
 	sys.StoreRelease(&c.stamp, le(tail+1))
 	in.advance(bulkEnd)
-	if tail-in.seenHead.get() < cellCount-cellsAhead { // or a burst would wait for each cell's line in turn
+	return true
+}
+
+// prefetch takes the lines that the next messages will fill away from the reader, while one of some
+// size travels. The caller is the writer.
+func (in *inbox) prefetch(size uint32) {
+	const cellsAhead, mostBytes = 8, 4<<10 + line
+	tail, bulkEnd := in.tail.get(), in.bulkTail.get()
+	if tail-in.seenHead.get() < cellCount-cellsAhead {
 		sys.PrefetchForWrite(unsafe.Pointer(&in.cells[(tail+cellsAhead)%cellCount]), 0, 1)
 	}
-	return true
+	if at := bulkEnd % bulkSize; size > inlineSize && size <= mostBytes && at+size <= bulkSize && in.fits(tail, bulkEnd+size) {
+		sys.PrefetchForWrite(unsafe.Pointer(&in.bulk[at]), line, int(padded(size)/line))
+	}
 }
 
 func (in *inbox) fits(tail, bulkEnd uint32) bool {
@@ -160,11 +181,13 @@ func (in *inbox) advance(bulkEnd uint32) {
 
 // repair finishes what a writer that died with the lock left: its message is whole, or unpublished.
 func (in *inbox) repair() {
-	tail := in.tail.get()
-	if c := in.at(tail); c != nil {
-		in.advance(c.bulkEnd.get())
-	} else if c := in.at(tail - 1); c != nil {
-		in.bulkTail = c.bulkEnd
+	if in.at(in.tail.get()) != nil {
+		in.tail.set(in.tail.get() + 1)
+	}
+	if c := in.at(in.tail.get() - 1); c != nil {
+		if end, ok := c.bulkEnd(); ok {
+			in.bulkTail.set(end)
+		}
 	}
 }
 

@@ -17,7 +17,6 @@ func inboxFrom(position, bulk uint32) *inbox {
 	for back := range uint32(cellCount) {
 		c := &in.cells[(position-1-back)%cellCount]
 		c.stamp.Store(le(position - back))
-		c.bulkEnd.set(bulk)
 	}
 	in.tail.set(position)
 	in.bulkTail.set(bulk)
@@ -53,7 +52,9 @@ func TestInboxIsAQueue(t *testing.T) {
 			}
 			if c != nil {
 				head, model = head+1, model[1:]
-				in.bulkHead.Store(uint32(c.bulkEnd))
+				if end, ok := c.bulkEnd(); ok {
+					in.bulkHead.Store(le(end))
+				}
 				in.head.Store(le(head))
 			}
 		}

@@ -28,7 +28,7 @@ func (t *Transport) drain() {
 		if c == nil {
 			break
 		}
-		if from := int(c.from.get()); !t.peers[from].lost {
+		if from := c.from(); !t.peers[from].lost {
 			var h transport.Header
 			h.Decode(&c.header)
 			t.cfg.Receiver.Deliver(from, h, in.payload(c))
@@ -42,7 +42,9 @@ func (t *Transport) drain() {
 // consume frees a cell, which lies before head.
 func (t *Transport) consume(c *cell, head uint32) {
 	sys.StoreRelease(&t.head, head)
-	sys.StoreRelease(&t.inbox.bulkHead, uint32(c.bulkEnd))
+	if end, ok := c.bulkEnd(); ok {
+		sys.StoreRelease(&t.inbox.bulkHead, le(end))
+	}
 	sys.StoreRelease(&t.inbox.head, le(head))
 }
 
@@ -65,7 +67,7 @@ func (t *Transport) Peek(peer, spins int) (*transport.Header, []byte) {
 		sys.Relax()
 		c = in.at(head)
 	}
-	if c == nil || int(c.from.get()) != peer || t.peers[peer].lost {
+	if c == nil || c.from() != peer || t.peers[peer].lost {
 		sys.StoreRelease(&t.reading, 0)
 		return nil, nil
 	}

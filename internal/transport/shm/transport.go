@@ -125,6 +125,9 @@ func (t *Transport) trySend(rank int, h transport.Packed, payload []byte, mode t
 		return false
 	}
 	sent := in.append(t.cfg.Rank, h, payload)
+	if sent && mode&transport.More == 0 {
+		in.prefetch(uint32(len(payload)))
+	}
 	if in.writer.Store(0); sent {
 		t.ring(t.peers[rank], in, mode)
 	}
