@@ -45,7 +45,7 @@ type Group struct {
 	voter     membership.Voter
 	announced bool         // the neighbours were told of the revocation
 	placing   map[int]bool // the ranks whose payload a transport is writing to a service's memory
-	placed    atomic.Int32 // the number of those
+	placed    atomic.Int32 // the number of those, and of Pins
 }
 
 // A roster is the membership of a group and its duplicates.

@@ -172,6 +172,18 @@ func (g *Group) endPlacing(from int) {
 	}
 }
 
+// Pin keeps a group that is open from being forgotten until Unpin, as a message must still reach it.
+func (g *Group) Pin() { g.placed.Add(1) }
+
+// Unpin undoes Pin.
+func (g *Group) Unpin() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.placed.Add(-1)
+	g.retire()
+	g.Wake(eventVerdict)
+}
+
 // AwaitPlaced waits until no transport writes to the memory of a group that is finalized.
 func (g *Group) AwaitPlaced() {
 	w := g.Wait(eventVerdict, "the last message to a window", -1, nil)

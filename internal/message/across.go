@@ -2,14 +2,14 @@ package message
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/transport"
 )
 
 // On one host, the receiver of a long message has the kernel copy it from the sender's buffer. The offer
@@ -17,6 +17,8 @@ import (
 // reads the stamp last, and counts only if it is still there.
 const (
 	sourceSize = 3 * 8
+	// The payload of kindHelp is an address, and then the Object and the A of the answer.
+	placeSize = 2 * 8
 	// A longer copy would hold up the rank's other messages, and is bound by memory anyway.
 	longestAcross = 16 << 20
 )
@@ -33,70 +35,112 @@ func (t *transfer) source(b *[sourceSize]byte) []byte {
 	return b[:]
 }
 
-// copyAcross fills a receive from the source of an offer, and reports whether that has worked.
-func (m *Matcher) copyAcross(t *transfer, source []byte) bool {
-	if len(source) != sourceSize || !m.g.Peer(int(t.peer)).Shared {
+// copyAcross begins a receive whose message has been offered, if the kernel is to copy it. It reports
+// whether it has taken care of the receive.
+func (m *Matcher) copyAcross(t *transfer, offer *transport.Header, source []byte) bool {
+	from := int(t.peer)
+	if len(source) != sourceSize || !m.g.Peer(from).Shared {
 		return false
 	}
-	if !m.g.Node.Progress.Crowded() { // else the sender may have no core to stream with
-		t.timing, t.began = m.flow.timing(m.g.World(int(t.peer)), t.size), sys.Now()
-		if t.way = t.timing.choose(); t.way == streamed {
-			return false
+	if t.way = node.Across; !m.g.Node.Progress.Crowded() { // else the sender may have no core to help with
+		t.timing, t.began = m.flow.timing(m.g.World(from), t.size), sys.Now()
+		last := node.Streamed
+		if offer.Flags&flagAwaited != 0 {
+			last = node.Halved
 		}
+		t.way = t.timing.Choose(last)
 	}
-	var stamp [8]byte
-	if m.g.Node.Shared.CopyAcross(m.g.World(int(t.peer)), false,
-		sys.Span{Local: t.buf[:t.size], Remote: binary.LittleEndian.Uint64(source)},
-		sys.Span{Local: stamp[:], Remote: binary.LittleEndian.Uint64(source[8:])},
-	) && binary.NativeEndian.Uint64(stamp[:]) == ^binary.NativeEndian.Uint64(source[16:]) {
+	switch {
+	case t.way == node.Halved && m.obstacle(t.peer, t.flags) == nil:
+		place := spareSources.Get().(*[sourceSize]byte)
+		defer spareSources.Put(place)
+		binary.LittleEndian.PutUint64(place[:], datatype.Address(t.buf))
+		binary.LittleEndian.PutUint64(place[8:], uint64(from)<<32|uint64(m.g.ID))
+		m.track(t)
+		m.g.Pin()
+		t.placing, t.pinned = true, true
+		m.answer(t, offer, kindHelp, t.size/2, place[:placeSize])
+		t.head, t.halfRead = *offer, m.read(t, source, t.size/2)
 		return true
+	case t.way == node.Streamed:
+		return false
+	case !m.read(t, source, 0):
+		t.giveUpWay()
+		return false
 	}
-	t.timing = nil
-	return false
+	m.answer(t, offer, kindClear, 0, nil)
+	m.complete(t)
+	return true
 }
 
-// The two ways of a long message on one host. Between cores that share a cache, the two copies through the
-// inbox overlap, and take half as long as the kernel's one. Between others they take twice as long. A virtual
-// machine cannot tell which it has, and that may change, so the receiver times both.
-const (
-	across = iota
-	streamed
-
-	retryPeriod = 32 // one message in so many takes the way that was slower
-)
-
-// A timing is what the two ways have lately cost, for one peer and one range of sizes.
-type timing struct {
-	count atomic.Uint32
-	cost  [2]atomic.Uint32 // nanoseconds for 64 KiB
+// giveUpWay charges a way that has failed so much that it is only retried now and then.
+func (t *transfer) giveUpWay() {
+	if t.timing != nil {
+		t.timing.Record(t.way, t.size, time.Minute)
+		t.timing = nil
+	}
 }
 
-// timings has a timing for each factor of 4 in size.
-type timings [6]timing
+// read fills a receive, from a byte on, from the source of its offer. It reports whether that has worked.
+func (m *Matcher) read(t *transfer, source []byte, at int) bool {
+	var stamp [8]byte
+	return m.g.Node.Shared.CopyAcross(m.g.World(int(t.peer)), false,
+		sys.Span{Local: t.buf[at:t.size], Remote: binary.LittleEndian.Uint64(source) + uint64(at)},
+		sys.Span{Local: stamp[:], Remote: binary.LittleEndian.Uint64(source[8:])},
+	) && binary.NativeEndian.Uint64(stamp[:]) == ^binary.NativeEndian.Uint64(source[16:])
+}
 
-func (f *FlowControl) timing(world, size int) *timing {
+// onHelp writes the first half of a message to its receiver. That cannot let go of its buffer until it has the
+// answer, so there is one even if the send is over.
+func (m *Matcher) onHelp(h *transport.Header, place []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	answer := transport.Header{Kind: kindHelped, B: uint32(h.X)}
+	if t := m.tracked(h); t != nil && t.stamp.Load() != 0 && h.Y <= uint64(len(t.buf)) && len(place) == placeSize &&
+		m.g.Node.Shared.CopyAcross(m.g.World(int(h.A)), true, sys.Span{Local: t.buf[:h.Y], Remote: binary.LittleEndian.Uint64(place)}, sys.Span{}) {
+		answer.Y = h.Y
+	}
+	m.g.Post(int(h.A), answer, nil, 0)
+}
+
+// declineHelp is onHelp for a communicator that is no more.
+func (f *FlowControl) declineHelp(world int, h *transport.Header, place []byte) {
+	if le := binary.LittleEndian; len(place) == placeSize {
+		f.node.Router.Post(world, transport.Header{Kind: kindHelped, Object: le.Uint32(place[8:]), A: le.Uint32(place[12:]), B: uint32(h.X)}, nil, 0)
+	}
+}
+
+func (m *Matcher) unpin(t *transfer) {
+	if t.pinned {
+		t.pinned = false
+		m.g.Unpin()
+	}
+}
+
+// onHelped ends a receive that is copied in halves, or else starts it again as a stream.
+func (m *Matcher) onHelped(h *transport.Header) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.tracked(h)
+	if t == nil || t.sending || !t.pinned {
+		return
+	}
+	m.unpin(t)
+	if t.placing = false; t.halfRead && h.Y == uint64(t.size/2) {
+		m.detach(t)
+		m.answer(t, &t.head, kindClear, 0, nil)
+		m.complete(t)
+		return
+	}
+	t.giveUpWay()
+	m.answer(t, &t.head, kindClear, t.size, nil)
+	m.check(t)
+}
+
+func (f *FlowControl) timing(world, size int) *node.Timing {
 	all := &f.credits[world].timings
 	if all.Load() == nil {
-		all.CompareAndSwap(nil, new(timings))
+		all.CompareAndSwap(nil, new(node.Timings))
 	}
-	return &all.Load()[min(bits.Len(uint(size>>16))/2, len(timings{})-1)]
-}
-
-func (c *timing) choose() (way uint8) {
-	if c.cost[streamed].Load() < c.cost[across].Load() {
-		way = streamed
-	}
-	if c.count.Add(1)%retryPeriod == 0 {
-		way ^= 1
-	}
-	return way
-}
-
-// record believes a low cost at once, and a high one slowly: a rank may have lost its core meanwhile.
-func (c *timing) record(way uint8, size int, took time.Duration) {
-	cost, old := uint32(min(took<<16/time.Duration(size), time.Second)), c.cost[way].Load()
-	if old != 0 {
-		cost = min(cost, old+old/4+1)
-	}
-	c.cost[way].Store(cost)
+	return all.Load().For(size)
 }

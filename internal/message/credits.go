@@ -32,7 +32,7 @@ type credits struct {
 	owed  atomic.Int32 // for the peer's messages that were received
 	// Credits owed for messages received inline. Only the goroutine that polls shared memory touches it.
 	owedInline int32
-	timings    atomic.Pointer[timings]
+	timings    atomic.Pointer[node.Timings]
 }
 
 // NewFlowControl returns a rank's flow control.
@@ -97,6 +97,8 @@ func (f *FlowControl) Deliver(world int, h transport.Header, payload []byte) {
 		f.credits[world].spent.Add(-int32(h.Y))
 	case kindEager:
 		f.refund(world, len(payload))
+	case kindHelp:
+		f.declineHelp(world, &h, payload)
 	case kindBundle:
 		f.refund(world, int(h.Y)-overhead)
 	}

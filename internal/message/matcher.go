@@ -15,6 +15,8 @@ const (
 	kindEager  = group.MessageKinds + iota // B: tag; Code: a collective's number; X: signature; Y: bytes; the data follows
 	kindOffer                              // the same with at most the data's source, and with the sender's ticket in X's upper half
 	kindClear                              // B: the sender's ticket; X: the receiver's; Y: the bytes that it wants
+	kindHelp                               // the same, but it wants them written to the address that follows
+	kindHelped                             // B: the receiver's ticket; Y: the bytes that were written
 	kindData                               // B: the receiver's ticket; Y: offset
 	kindRefuse                             // B: the ticket of a transfer whose other end has given up
 	kindBundle                             // short eager messages follow; Y: their credit
@@ -68,6 +70,10 @@ func (m *Matcher) Deliver(_ int, h transport.Header, payload []byte) {
 		m.onBundle(&h, payload)
 	case kindClear:
 		m.onClear(&h)
+	case kindHelp:
+		m.onHelp(&h, payload)
+	case kindHelped:
+		m.onHelped(&h)
 	case kindData:
 		m.onData(&h, payload)
 	case kindRefuse:

@@ -251,20 +251,24 @@ func (m *Matcher) accept(t *transfer, h *transport.Header, payload []byte) {
 		m.complete(t)
 		return
 	}
+	switch {
+	case t.size == 0:
+		m.answer(t, h, kindClear, 0, nil)
+		m.finish(t)
+	case !m.copyAcross(t, h, payload):
+		m.track(t)
+		m.answer(t, h, kindClear, t.size, nil)
+		m.check(t)
+	}
+}
+
+// answer asks the sender of an offer for n bytes.
+func (m *Matcher) answer(t *transfer, offer *transport.Header, kind uint8, n int, payload []byte) {
 	var mode transport.Mode
-	if h.Flags&flagAwaited != 0 {
+	if offer.Flags&flagAwaited != 0 && kind == kindClear {
 		mode = transport.Quiet
 	}
-	answer := transport.Header{Kind: kindClear, Flags: h.Flags, B: uint32(h.X >> 32)}
-	if t.size == 0 || m.copyAcross(t, payload) {
-		m.g.Post(from, answer, nil, mode)
-		m.complete(t)
-		return
-	}
-	m.track(t)
-	answer.X, answer.Y = uint64(t.ticket), uint64(t.size)
-	m.g.Post(from, answer, nil, mode)
-	m.check(t)
+	m.g.Post(int(t.peer), transport.Header{Kind: kind, Flags: offer.Flags, B: uint32(offer.X >> 32), X: uint64(t.ticket), Y: uint64(n)}, payload, mode)
 }
 
 // judge returns how many bytes of a message go to the buffer of t, and what is wrong with it.
@@ -303,7 +307,7 @@ func (m *Matcher) checkType(typ *datatype.Type, h *transport.Header) error {
 // complete ends a receive whose data has come.
 func (m *Matcher) complete(t *transfer) {
 	if t.timing != nil {
-		t.timing.record(t.way, t.size, sys.Now()-t.began)
+		t.timing.Record(t.way, t.size, sys.Now()-t.began)
 	}
 	if from := int(t.peer); m.g.Peer(from).Swapped {
 		t.typ.Swap(t.buf[:t.size], t.buf[:t.size])

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
@@ -34,7 +35,9 @@ type transfer struct {
 	indexed  uint8
 	flags    uint8
 	number   uint16 // of the collective that its message belongs to
-	way      uint8  // that is timed
+	way      node.Way
+	halfRead bool // see node.Halved
+	pinned   bool // the sender may be writing the other half
 	sending  bool
 	hopeless bool // it met an obstacle
 	placing  bool // a transport is writing to buf
@@ -43,10 +46,10 @@ type transfer struct {
 
 	buf         []byte
 	typ         *datatype.Type
-	head        transport.Header // a message's own; for a send, the receiver's answer
+	head        transport.Header // a message's own; for a send, the receiver's answer; for a receive, the offer
 	ticket      uint32
 	size, moved int
-	timing      *timing // nil unless the receive is timed
+	timing      *node.Timing // nil unless the receive is timed
 	began       time.Duration
 	err         error
 	req         *request.State // of an Isend
@@ -106,6 +109,7 @@ func (m *Matcher) detach(t *transfer) {
 		delete(m.moving, t.ticket)
 		t.ticket = 0
 		t.stamp.Store(0)
+		m.unpin(t)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/progress/request"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -45,7 +46,7 @@ func (l *link) start(v *View, o *operation) error {
 			return o.unattached()
 		}
 	}
-	if large && l.near && o.action < Accumulate && o.awaited == nil {
+	if large && l.timings != nil && o.action < Accumulate && o.awaited == nil {
 		var err error
 		if o.copied, err = l.copyAcross(v, o); err != nil || o.copied && !o.notifies {
 			return err
@@ -217,13 +218,16 @@ func (l *link) sendLarge(v *View, o *operation) error {
 		}
 	}
 	most, left := l.w.g.Peer(l.rank).MaxPayload, o.at.Count()*v.unit.Size
+	total, began := left, sys.Now()
 	if o.action == Accumulate {
 		most = l.most / v.unit.Size * v.unit.Size
 	}
 	return o.eachRun(v.unit, func(local, n int, remote uint64) (err error) {
 		for done := 0; done < n && err == nil; done += most {
 			size := min(n-done, most)
-			left -= size
+			if left -= size; left == 0 && o.timed {
+				l.time(total, began)
+			}
 			h := transport.Header{Kind: kindPut, X: remote + uint64(done)}
 			if o.action == Get {
 				h.Kind, h.Flags, h.B = kindGet, flagAsk, uint32(size)
@@ -265,7 +269,7 @@ func (l *link) tick() {
 	switch {
 	case l.buffer == nil || l.w.g.Reachable(l.rank) != nil:
 	case l.pushes == l.watched && l.hasCredit():
-		_ = l.push(0) // the flush reports it
+		l.keepFault(l.push(0)) // for the flush
 	default:
 		l.arm()
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/progress"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -20,7 +21,6 @@ type link struct {
 	*endpoint
 	swap   bool             // data changes its byte order on the way
 	simple bool             // puts may take the short way, by append
-	near   bool             // large transfers may go by copyAcross
 	most   int              // bytes in a batch, a reply or a piece of an accumulate
 	remote transport.Remote // nil without RDMA
 	bounce *bounce          // nil unless RDMA crosses byte orders
@@ -46,6 +46,7 @@ type link struct {
 	asked, answered atomic.Uint64
 	moved, flushed  atomic.Uint64 // count the transfers by RDMA
 	fenced          atomic.Bool   // a fence has passed without a reply to its operations
+	timings         *node.Timings // nil unless large transfers may go by copyAcross
 	requests        rdmaRequests
 	deferred        progress.Deferred // sends a batch that has requests
 	replies
@@ -61,7 +62,9 @@ func newLink(e *endpoint) *link {
 		}
 	}
 	l.deferred.Flush, l.deferred.Few = l.pushRequests, 1
-	l.near = target.Shared && w.flavor != FlavorDynamic
+	if target.Shared && (w.flavor == FlavorCreate || w.flavor == FlavorAllocate) { // only these know the target's own address
+		l.timings = new(node.Timings)
+	}
 	l.simple = !l.swap && l.remote == nil && w.flavor != FlavorDynamic && !w.g.Observed()
 	return l
 }
@@ -212,7 +215,7 @@ func (l *link) requestCompletion(how completion) (number uint64, err error) {
 	} else if pending && how.fence {
 		err = l.pushAs(0, transport.More|transport.Quiet)
 	}
-	if how.fence && l.near && !l.fenced.Load() && (l.unasked || l.answered.Load() < l.asked.Load()) {
+	if how.fence && l.timings != nil && !l.fenced.Load() && (l.unasked || l.answered.Load() < l.asked.Load()) {
 		l.fenced.Store(true)
 	}
 	if how.flags&flagUnlock != 0 && err == nil {

@@ -26,6 +26,7 @@ type operation struct {
 	borrowed bool           // src is the caller's again on return
 	awaited  *buffer        // if not nil it holds dst, and the call returns only with the result
 	copied   bool           // copyAcross has moved the data
+	timed    bool           // copyAcross wants to know how long messages take
 	tracked  bool           // the caller wants a request
 	request  *request.State // nil unless the operation is tracked and pending
 }

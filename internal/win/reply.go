@@ -11,16 +11,19 @@ import (
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/progress/request"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
 // replies is the side of a link that deliveries use.
 type replies struct {
-	reading sync.Mutex
-	reads   []read // from next on, those that await their data, oldest first
-	next    int
-	partial error // of the earlier pieces of the oldest read's operation
+	reading   sync.Mutex
+	reads     []read // from next on, those that await their data, oldest first
+	next      int
+	stopwatch stopwatch
+	partial   error // of the earlier pieces of the oldest read's operation
 	// While a transport writes to the oldest read's buffer, dropReads and fail are put off.
 	placing           atomic.Bool
 	dropped, breaking error // their causes
@@ -211,6 +214,9 @@ func (l *link) onReply(h *transport.Header, payload []byte) bool {
 		l.finish(f.err(l.w))
 	}
 	l.keepFault(fault(h.X).err(l.w))
+	if s := &l.stopwatch; s.number == h.Y {
+		l.timings.For(s.size).Record(node.Streamed, s.size, sys.Now()-s.began)
+	}
 	l.answered.Store(h.Y)
 	l.w.g.Wake(eventReply + uint64(l.rank))
 	return true

@@ -15,6 +15,7 @@ import (
 // On one host the kernel copies long transfers between processes, where it is willing to.
 var copies = map[string]program{
 	"a-buffer-reused-after-Close": {ranks: 2, body: reuseAfterClose},
+	"Close-during-long-messages":  {ranks: 2, body: closeDuringLongMessages},
 	"short-and-long-puts":         {ranks: 2, body: putShortAndLong},
 	"a-kernel-that-refuses": {ranks: 2, only: "shm", body: func(c *comm.Comm) error {
 		check(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
@@ -63,4 +64,27 @@ func putShortAndLong(c *comm.Comm) error {
 			return nil
 		}
 	}
+}
+
+// closeDuringLongMessages checks that a message is whole, and that no part of one lands after its receive has failed.
+func closeDuringLongMessages(world *comm.Comm) error {
+	for round := range 60 {
+		c, data := must(world.Dup()), make([]int, longCount)
+		closing := time.AfterFunc(time.Duration(round*(1+world.Rank())%17)*50*time.Microsecond, func() { check(c.Close()) })
+		var err error
+		for i := 1; err == nil; i++ {
+			if want := slices.Repeat([]int{i}, longCount); world.Rank() == 0 {
+				err = comm.Send(c, want, 1, 0)
+				clear(want)
+			} else if _, err = comm.Recv(c, data, 0, 0); err == nil {
+				expect(slices.Equal(data, want), "message %d is wrong", i)
+			}
+		}
+		is(err, rma.ErrClosed)
+		closing.Stop()
+		clear(data)
+		check(world.Barrier())
+		expect(slices.Max(data) == 0, "data has landed after the receive")
+	}
+	return nil
 }

@@ -126,7 +126,7 @@ func TestTransfersDoNotAllocate(t *testing.T) {
 
 func TestTransposesAndFarStridesMoveElementByElement(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		size := drawSize(t)
+		size := rapid.SampledFrom([]int{4, 8, 16, 4, 3}).Draw(t, "size")
 		du, su := drawUnit(t, size), drawUnit(t, size)
 		rows, columns := rapid.IntRange(1, 70).Draw(t, "rows"), rapid.IntRange(1, 20).Draw(t, "columns")
 		block, gap := rapid.IntRange(1, 2).Draw(t, "block"), rapid.IntRange(0, 1).Draw(t, "gap")
