@@ -67,7 +67,9 @@ func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 						kernel(datatype.One(e), datatype.Borrow(&v))
 					}
 					s.Unlock()
-					sys.DeferFence()
+					if sys.DeferFence(); op == rma.NoOp {
+						w.v.Polled()
+					}
 					return old, nil
 				}
 			}

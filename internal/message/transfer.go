@@ -207,7 +207,7 @@ func (m *Matcher) onRefuse(h *transport.Header) {
 	defer m.mu.Unlock()
 	if t := m.tracked(h); t != nil {
 		m.g.Node.Deserted.Store(true)
-		m.fail(t, fmt.Errorf("%w: it has called Close, or given the message up", rma.ErrClosed))
+		m.fail(t, fmt.Errorf("%w: it has called Close or returned to Main, with this message still under way", rma.ErrClosed))
 	}
 }
 

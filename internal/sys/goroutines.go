@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -38,14 +39,40 @@ func Goroutines() (all []Goroutine) {
 	return all
 }
 
+// Callers of preempted that arrive during one dump share the next, or closing many windows would take quadratic time.
+var dumps struct {
+	taking sync.Mutex
+	mu     sync.Mutex
+	next   func() []Goroutine // nil unless somebody waits for it
+}
+
+// preempted returns the goroutines that wait for a processor, at some moment after the call.
+func preempted() []Goroutine {
+	dumps.mu.Lock()
+	if dumps.next == nil {
+		dumps.next = sync.OnceValue(func() []Goroutine {
+			dumps.taking.Lock()
+			defer dumps.taking.Unlock()
+			runtime.Gosched() // others may be about to join
+			dumps.mu.Lock()
+			dumps.next = nil
+			dumps.mu.Unlock()
+			return slices.DeleteFunc(Goroutines(), func(g Goroutine) bool { return g.State != "runnable" && g.State != "preempted" })
+		})
+	}
+	dump := dumps.next
+	dumps.mu.Unlock()
+	return dump()
+}
+
 // AwaitPreempted returns once every goroutine that is now preempted inside a certain function has
 // run again. is gets its stack.
 func AwaitPreempted(is func(stack string) bool) {
 	var waiting map[Goroutine]bool
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, time.Second) {
 		still := map[Goroutine]bool{}
-		for _, g := range Goroutines() {
-			if (g.State == "runnable" || g.State == "preempted") && (waiting == nil && is(g.Stack) || waiting[g]) {
+		for _, g := range preempted() {
+			if waiting == nil && is(g.Stack) || waiting[g] {
 				still[g] = true
 			}
 		}

@@ -67,10 +67,14 @@ func (w *Window) FlushAll(remote bool) error {
 func (w *Window) Sync() error {
 	call, err := w.group().Begin("window.Sync", -1), errNil
 	if sys.Fence(); w != nil {
+		w.n.Progress.Flush() // see Polled
 		err = w.g.Err()
 	}
 	return call.End(0, err)
 }
+
+// Polled follows a call with which programs wait for a value. That may depend on requests which are held back.
+func (v *View) Polled() { v.w.n.Progress.Flush() }
 
 // flushLinks flushes every link, all at the same time.
 func (w *Window) flushLinks(how completion) (first error) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -178,4 +179,25 @@ func outliveALargeRank(c *comm.Comm) {
 	after, _ := files()
 	expect(after == before-1, "%d of %d files are still open", after, before)
 	fmt.Println("given back")
+}
+
+func TestManyLockedWindowsShareTheirStopsOfTheWorld(t *testing.T) {
+	jobtest.Job{Program: "many-locked", Ranks: 2, Env: []string{"RMA_TRANSPORT=shm"}}.Succeed(t)
+}
+
+func closeManyLockedWindows() {
+	const windows = 500
+	rank(func(c *comm.Comm) {
+		for range windows {
+			check(must(window.Allocate[int64](c, 1)).LockAll())
+		}
+		check(c.Close())
+		stops := []metrics.Sample{{Name: "/sched/pauses/total/other:seconds"}}
+		metrics.Read(stops)
+		var count uint64
+		for _, n := range stops[0].Value.Float64Histogram().Counts {
+			count += n
+		}
+		expect(count < windows/2, "the world was stopped %d times", count)
+	})()
 }

@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 		"aliases":       rank(accumulateThroughAliases),
 		"overlap":       rank(accumulateOntoItself),
 		"stalled":       rank(floodAStalledRank),
+		"many-locked":   closeManyLockedWindows,
 		"waiters":       rank(wakeManyWaiters),
 		"mappings":      rank(mapManyWindowsAndBlocks),
 		"dead":          rank(outliveALargeRank),
