@@ -5,8 +5,8 @@
 // beside it is a word that says who owns it. Unlock hands over to the next waiting rank after its
 // own, so a waiter is passed at most once by each other rank. The home need make no call.
 //
-// An Unlock happens before the next Lock returns. It flushes no window: flush what the next holder
-// must see.
+// An Unlock happens before the next Lock returns. It completes this rank's operations in passive epochs,
+// so the next holder sees what this one has put.
 //
 // If a holder dies, every rank gets [ErrOwnerDied] until one has repaired the data in
 // [Mutex.Recover]. A dead waiter or reader is skipped. If the home dies, its mutexes return

@@ -9,7 +9,13 @@ import (
 // Option configures a group, on the rank that passes it.
 type Option func(*config)
 
-type config struct{ quantum time.Duration }
+type config struct {
+	quantum time.Duration
+	noFlush bool
+}
+
+// NoFlush makes Unlock and RUnlock complete no operation. The program then flushes what the next holder must see.
+func NoFlush() Option { return func(c *config) { c.noFlush = true } }
 
 // Quantum lets this rank retake a mutex for up to d before it hands it over, which trades waiting
 // time for throughput. A free mutex stays idle for at most d while another rank waits. The default,

@@ -63,6 +63,13 @@ func (m *Mutex) details() *details {
 
 func (m *Mutex) fast() bool { return m != nil && m.home != nil && m.home.fast.Load() }
 
+// flush comes before each release.
+func (m *Mutex) flush() {
+	if m != nil && m.home != nil && m.home.incomplete.Any() {
+		m.home.incomplete.Complete()
+	}
+}
+
 // call makes a call on its slow path. step runs only if the mutex is usable, and Free waits for it.
 func (m *Mutex) call(op string, step func() error) error {
 	if m == nil || m.home == nil {
@@ -211,9 +218,13 @@ func (m *Mutex) whyBusy() error {
 }
 
 // Unlock releases the mutex, to the next waiting rank if there is one. Any goroutine of the holding
-// rank may call it. It flushes no window. Whatever it returns, this rank holds the mutex no more.
+// rank may call it. Whatever it returns, this rank holds the mutex no more.
+//
+// It first completes this rank's earlier operations in the passive epochs of all windows, remotely, unless the
+// group has [NoFlush]. Their errors are left for the windows' own flushes. It does not wait for a window's lock
+// that another rank holds: operations behind such a lock have not begun, and stay incomplete.
 func (m *Mutex) Unlock() error {
-	if m.fast() {
+	if m.flush(); m.fast() {
 		if h := m.hold(); h != 0 && m.cell.DropHold(int(m.rank), h) {
 			return nil
 		}
@@ -293,7 +304,8 @@ func (m *Mutex) releaseCell() error {
 }
 
 // Token returns a fencing token: while this rank holds the mutex, a number that is larger than any
-// that an earlier holder got. It stays the same until Unlock.
+// that an earlier holder got. It stays the same until Unlock. It is at least the time in nanoseconds since 1970,
+// so tokens also rise from one group to the next and, if the hosts' clocks are right, from one job to the next.
 //
 // A holder that is cut off gets an error before any other rank can have the mutex. For that, Token asks
 // a home on another host, and so may wait, if that has not answered within the last 100 ms.
@@ -314,11 +326,11 @@ func (m *Mutex) Token() (token uint64, err error) {
 				return ErrNotHeld
 			}
 			if h&fastToken == 0 {
-				d.token = m.cell.Token()
+				d.token = m.cell.DrawToken()
 				m.fastHold.CompareAndSwap(uint32(h), uint32(h|fastToken))
 			}
 		case locked:
-			d.token = m.cell.Token()
+			d.token = m.cell.DrawToken()
 			if err := m.cell.WireErr(); err != nil {
 				return err
 			}

@@ -82,6 +82,7 @@ func (m *Mutex) repair(dead int, repair func(dead int) error) (err error) {
 	repaired := false
 	defer func() {
 		defer m.leave()
+		m.flush()
 		err = cmp.Or(err, m.home.use(func() error {
 			if m.holding.Store(notHeld); repaired {
 				return m.cell.Unlock(lock.Write)

@@ -73,10 +73,10 @@ func (m *RWMutex) read(o lock.Outcome, err error) (bool, error) {
 	return true, nil
 }
 
-// RUnlock ends one RLock of this rank. It flushes no window.
+// RUnlock ends one RLock of this rank. It completes operations as [Mutex.Unlock] does.
 func (m *RWMutex) RUnlock() error {
 	x := (*Mutex)(m)
-	if x.fast() && m.unread() {
+	if x.flush(); x.fast() && m.unread() {
 		m.cell.Leave(int(m.rank))
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/memory"
+	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/win"
 	"github.com/onesided/onesided/rma"
@@ -31,11 +32,12 @@ type set struct {
 
 // A home is one rank's mutexes, as this rank knows them.
 type home struct {
-	fast  atomic.Bool // mapped and usable, with no observer
-	set   *set
-	rank  int
-	first uint64 // the number of its first mutex in the group
-	count int
+	fast       atomic.Bool      // mapped and usable, with no observer
+	incomplete *node.Incomplete // what a release completes
+	set        *set
+	rank       int
+	first      uint64 // the number of its first mutex in the group
+	count      int
 
 	mu      sync.Mutex
 	mutexes atomic.Pointer[[]atomic.Pointer[Mutex]] // nil until the first is used
@@ -75,8 +77,13 @@ type owner set
 func (o *owner) Open(core *win.Window) {
 	o.core, o.g = core, core.Locks.Group()
 	o.homes = make([]home, o.g.Size())
+	incomplete := &o.g.Node.Incomplete
+	if o.noFlush {
+		incomplete = new(node.Incomplete)
+	}
 	for rank := range o.homes {
 		h := &o.homes[rank]
+		h.incomplete = incomplete
 		h.set, h.rank, h.ended = (*set)(o), rank, make(chan struct{})
 		h.first, h.count = o.total, int(core.PartSize(rank)/uint64(lock.Size(len(o.homes), core.Locks.Readers)))
 		o.total += uint64(h.count)

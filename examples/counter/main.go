@@ -72,6 +72,6 @@ func increment(w *window.Window[int64], m *mutex.Mutex) (err error) {
 	if err != nil {
 		return err
 	}
-	// Unlock flushes nothing: the write must be complete before the next holder reads.
+	// The mutex's Unlock would complete the write too, but would not report its failure.
 	return errors.Join(w.PutValue(n+1, 0, guarded), w.Flush(0))
 }

@@ -67,7 +67,7 @@ func (c *Cell) readers(rank int) *atomic.Uint32 {
 
 func (c *Cell) load() word {
 	if c.wire != nil {
-		return c.wire.add(0, 0)
+		return c.wire.add(0)
 	}
 	return word(c.words[0].Load())
 }
@@ -79,12 +79,12 @@ func (c *Cell) swap(old, new word) bool {
 	return c.words[0].CompareAndSwap(uint64(old), uint64(new))
 }
 
-// add adds to the word at an offset, and returns the sum.
-func (c *Cell) add(at int, delta word) word {
+// add adds to the word, and returns the sum.
+func (c *Cell) add(delta word) word {
 	if c.wire != nil {
-		return c.wire.add(at, delta)
+		return c.wire.add(delta)
 	}
-	return word(c.words[at/8].Add(uint64(delta)))
+	return word(c.words[0].Add(uint64(delta)))
 }
 
 func shift(rank int) int {
@@ -155,8 +155,17 @@ func (c *Cell) hasReaders() bool {
 	return false
 }
 
-// Token returns a number that is larger than every one before it.
-func (c *Cell) Token() uint64 { return uint64(c.add(tokenAt, 1)) }
+// Token returns a number that is larger than every one before it, and at least now.
+func (c *Cell) Token(now uint64) uint64 {
+	if c.wire != nil {
+		return c.wire.token(now)
+	}
+	for {
+		if last := c.words[1].Load(); c.words[1].CompareAndSwap(last, max(last+1, now)) {
+			return max(last+1, now)
+		}
+	}
+}
 
 // Holder returns the rank that holds the cell or died holding it, or -1, and whether it died.
 func (c *Cell) Holder() (rank int, died bool) {

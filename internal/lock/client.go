@@ -51,6 +51,9 @@ func (c *Client) Reachable() error { return c.table.g.Reachable(int(c.id.Home)) 
 
 func (c *Client) me() int { return c.table.g.Me }
 
+// DrawToken is Token, by this rank's clock.
+func (c *Client) DrawToken() uint64 { return c.Token(c.table.g.Node.Clock.Now()) }
+
 // outcomeOf describes a step on a cell that is within reach.
 func outcomeOf(cell *Cell, result Result) Outcome {
 	o := Outcome{Result: result, Holder: -1}
@@ -193,7 +196,7 @@ func (c *Client) BeginRepair(dead int) (o Outcome, err error) {
 		}
 	} else {
 		if c.Adopt(c.me(), dead) {
-			o = Outcome{Result: Granted, Token: c.Token()}
+			o = Outcome{Result: Granted, Token: c.DrawToken()}
 		}
 		err = c.WireErr()
 	}

@@ -111,7 +111,7 @@ func TestUncontended(t *testing.T) {
 	is(s, s.FastAcquire(0) != 0, false)
 	is(s, s.Try(0, Write), Busy)
 	is(s, s.Try(0, Read), Busy)
-	is(s, s.Token() < s.Token(), true) //nolint:staticcheck // each call draws another
+	is(s, [3]uint64{s.Token(0), s.Token(9), s.Token(5)}, [3]uint64{1, 9, 10})
 	is(s, s.Drop(1), true)
 	is(s, s.String(), "free")
 	s.isIdle()

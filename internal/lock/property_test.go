@@ -192,7 +192,7 @@ func (x *racer) enter(inside *bool) {
 		}
 	}
 	if x.writing {
-		token := x.Token()
+		token := x.Token(0)
 		if token <= x.token {
 			x.t.Fatalf("token %d after %d", token, x.token)
 		}

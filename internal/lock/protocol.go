@@ -95,7 +95,7 @@ func (c *Cell) Enqueue(rank int, mode Mode, f Flags) {
 }
 
 func (c *Cell) countWaiter() {
-	for !c.add(0, oneWaiter).contended() {
+	for !c.add(oneWaiter).contended() {
 	}
 }
 

@@ -15,6 +15,7 @@ type wire struct {
 	at     uint64
 	rank   int
 	seen   atomic.Uint64 // the word as last seen, which saves reading it before a compare-and-swap
+	drawn  atomic.Uint64 // likewise the token
 	err    atomic.Pointer[error]
 
 	mu      sync.Mutex
@@ -54,15 +55,25 @@ func (w *wire) failed(err error) bool {
 	return w.err.Load() != nil
 }
 
-func (w *wire) add(at int, delta word) word {
-	old, err := w.remote.FetchAdd(w.at+uint64(at), uint64(delta))
+func (w *wire) add(delta word) word {
+	old, err := w.remote.FetchAdd(w.at, uint64(delta))
 	if w.failed(err) {
 		return unreachable | oneWaiter
 	}
-	if at == 0 {
-		w.seen.Store(old + uint64(delta))
-	}
+	w.seen.Store(old + uint64(delta))
 	return word(old) + delta
+}
+
+func (w *wire) token(now uint64) uint64 {
+	for last := w.drawn.Load(); ; {
+		next := max(last+1, now)
+		found, err := w.remote.CompareAndSwap(w.at+tokenAt, last, next)
+		if w.failed(err) || found == last {
+			w.drawn.Store(next)
+			return next
+		}
+		last = found
+	}
 }
 
 func (w *wire) swap(old, new word) bool {

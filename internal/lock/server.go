@@ -168,7 +168,7 @@ func (s *Server) answer(c client, r request, cell *Cell, o Outcome) {
 	}
 	if o.Result == Granted {
 		if h.X = 0; r.mode != Read {
-			h.X = cell.Token()
+			h.X = cell.Token(s.table.g.Node.Clock.Now())
 		}
 	}
 	var text []byte

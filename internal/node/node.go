@@ -38,6 +38,8 @@ type Node struct {
 	Shared   transport.Shared
 	RDMA     transport.RDMA // nil unless it reaches some peer
 
+	Clock      Clock
+	Incomplete Incomplete
 	// Deserted says that a call here has needed a rank which had freed or closed its object.
 	Deserted atomic.Bool
 

@@ -92,6 +92,7 @@ func (l *link) issue(v *View, o *operation, large bool) (number uint64, err erro
 	if err := l.w.g.Err(); err != nil { // Leave may have unlocked
 		return 0, err
 	}
+	l.markIncomplete()
 	first, isRun := o.at.Run()
 	switch size := o.at.Count() * v.unit.Size; {
 	case size == 0 || o.copied:

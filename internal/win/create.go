@@ -51,6 +51,7 @@ type part struct {
 	SameSize       bool
 	ByRDMA         bool
 	Hash, Slots    uint32
+	Clock          uint64
 }
 
 // prepare does all that a rank can do alone.
@@ -132,7 +133,7 @@ func (b *builder) join(status error) error {
 	var mine []byte
 	if status == nil {
 		locks := b.Locks.Config
-		mine, _ = binary.Append(nil, binary.LittleEndian, part{b.flavor, locks.Mutex, locks.Readers, b.info.sameSize, locks.ByRDMA, b.typ.Hash, uint32(b.slots)})
+		mine, _ = binary.Append(nil, binary.LittleEndian, part{b.flavor, locks.Mutex, locks.Readers, b.info.sameSize, locks.ByRDMA, b.typ.Hash, uint32(b.slots), b.n.Clock.Now()})
 		mine = b.data.Append(b.head.Append(mine))
 	}
 	return b.parent.Fork(mine, status, func(child *communicator.Comm, theirs [][]byte) (group.Resource, error) {
@@ -146,15 +147,16 @@ func (b *builder) join(status error) error {
 
 // meet takes in every rank's part.
 func (b *builder) meet(theirs [][]byte) error {
-	parts := make([]part, len(theirs))
+	parts, latest := make([]part, len(theirs)), uint64(0)
 	for rank := range parts {
 		e, its := &b.endpoints[rank], &parts[rank]
 		e.w, e.rank = b.Window, rank
 		if !e.decode(its, theirs[rank]) || its.Flavor != b.flavor || its.Mutex != b.Locks.Mutex || its.Readers != b.Locks.Readers {
 			return group.Blame(rank, fmt.Errorf("%w: it is in another constructor", rma.ErrMismatch))
 		}
-		b.Locks.ByRDMA = b.Locks.ByRDMA && its.ByRDMA
+		b.Locks.ByRDMA, latest = b.Locks.ByRDMA && its.ByRDMA, max(latest, its.Clock)
 	}
+	b.n.Clock.Observe(latest)
 	if err := b.compare(parts); err != nil {
 		return err
 	}

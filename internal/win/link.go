@@ -26,27 +26,29 @@ type link struct {
 	bounce *bounce          // nil unless RDMA crosses byte orders
 
 	// mu is held while a message is built and sent. No delivery takes it.
-	mu        sync.Mutex
-	buffer    *buffer // nil while the batch is empty
-	batch     []byte
-	tail      tail
-	replySize int    // of the batch
-	pushes    uint64 // counts the batches
-	unasked   bool   // messages went out after the last that asked for a reply
-	hasty     bool   // its holder must not wait
-	leaving   bool   // Leave holds mu
-	locked    bool   // the peer was asked for its lock
-	grant     uint64 // the number of that message; nothing follows it before its reply
-	lastRead  uint64 // the last message whose reply has data
-	lastGet   uint64 // the last kindGet, whose data may still lie in the window
-	backstop  *time.Timer
-	armed     bool
-	watched   uint64 // pushes, when the backstop was set
+	mu         sync.Mutex
+	buffer     *buffer // nil while the batch is empty
+	batch      []byte
+	tail       tail
+	replySize  int    // of the batch
+	pushes     uint64 // counts the batches
+	unasked    bool   // messages went out after the last that asked for a reply
+	hasty      bool   // its holder must not wait
+	incomplete bool   // it is in the node's Incomplete
+	leaving    bool   // Leave holds mu
+	locked     bool   // the peer was asked for its lock
+	grant      uint64 // the number of that message; nothing follows it before its reply
+	lastRead   uint64 // the last message whose reply has data
+	lastGet    uint64 // the last kindGet, whose data may still lie in the window
+	backstop   *time.Timer
+	armed      bool
+	watched    uint64 // pushes, when the backstop was set
 
 	asked, answered atomic.Uint64
 	moved, flushed  atomic.Uint64 // count the transfers by RDMA
 	fenced          atomic.Bool   // a fence has passed without a reply to its operations
 	timings         *node.Timings // nil unless large transfers may go by copyAcross
+	queued          atomic.Uint64 // the last message whose lock the target could not grant at once
 	requests        rdmaRequests
 	deferred        progress.Deferred // sends a batch that has requests
 	replies
@@ -264,6 +266,8 @@ func (l *link) close() {
 	l.fail(l.w.g.Usable())
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.incomplete = false
+	l.w.n.Incomplete.Set(l, false)
 	if l.grant != 0 && !l.w.g.Revoked() {
 		l.w.g.Post(l.rank, transport.Header{Kind: kindLeave}, nil, 0)
 	}

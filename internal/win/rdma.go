@@ -38,6 +38,9 @@ func (l *link) startRDMA(v *View, o *operation) error {
 	}
 	err := l.transfer(v, o)
 	l.moved.Add(1)
+	l.mu.Lock()
+	l.markIncomplete()
+	l.mu.Unlock()
 	l.w.g.Exit()
 	copied := o.action == Put && (l.bounce != nil || o.at.Count() == o.from.Span() && o.at.Count()*v.unit.Size <= copiedPut)
 	switch {

@@ -71,7 +71,9 @@ func (s *server) serve(from int, h *transport.Header, payload []byte) {
 	default:
 		o.head, o.batch, o.size = *h, getBuffer(len(payload)), len(payload)
 		copy(o.batch.bytes, payload)
-		locks.Enqueue(from, lockMode(h.Flags))
+		if locks.Enqueue(from, lockMode(h.Flags)); o.batch != nil {
+			w.g.Post(from, transport.Header{Kind: kindQueued, Y: h.Y}, nil, transport.Quiet)
+		}
 	}
 }
 

@@ -31,6 +31,9 @@ func (r *resource) Deliver(from int, h transport.Header, payload []byte) {
 		w.server.serve(from, &h, payload)
 	case (h.Kind == kindReply || h.Kind == kindData) && l != nil:
 		ok = l.onReply(&h, payload)
+	case h.Kind == kindQueued && l != nil:
+		l.queued.Store(h.Y)
+		w.g.Wake(eventReply + uint64(from))
 	case h.Kind == kindCounted:
 		w.g.Wake(eventCount + uint64(h.B))
 	case h.Kind == kindLeave:

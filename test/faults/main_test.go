@@ -26,7 +26,7 @@ type program struct {
 	prints    string // on standard error
 }
 
-var groups = map[string]map[string]program{"mistakes": mistakes, "deadlocks": deadlocks, "blame": blame, "copies": copies}
+var groups = map[string]map[string]program{"mistakes": mistakes, "deadlocks": deadlocks, "blame": blame, "copies": copies, "handovers": handovers}
 
 func TestMain(m *testing.M) {
 	jobtest.Main(m, map[string]func(){"program": func() {

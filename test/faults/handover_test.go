@@ -1,0 +1,91 @@
+package faults
+
+import (
+	"sync"
+
+	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/mutex"
+	"github.com/onesided/onesided/window"
+)
+
+// What a mutex's holder leaves to the next: its operations, and a lower token.
+var handovers = map[string]program{
+	"a-forgotten-Flush":      {ranks: 4, body: forgetFlushes},
+	"Close-before-Unlock":    {ranks: 3, body: closeBeforeUnlock},
+	"a-lock-not-yet-granted": {ranks: 3, body: unlockBehindAWindowLock},
+	"a-later-group":          {ranks: 2, body: replaceAGroup},
+}
+
+func forgetFlushes(c *comm.Comm) error {
+	const goroutines, rounds = 3, 40
+	w, g := must(window.Create(c, make([]int, goroutines))), must(mutex.Create(c, goroutines))
+	check(w.LockAll())
+	var all sync.WaitGroup
+	for i := range goroutines {
+		all.Go(func() {
+			for m, n := must(g.Mutex(0, i)), 0; n < rounds; n++ {
+				check(m.Lock(forever), w.PutValue(must(w.GetValue(1+i, i))+1, 1+i, i), m.Unlock())
+			}
+		})
+	}
+	all.Wait()
+	check(c.Barrier())
+	for i := range goroutines {
+		expect(must(w.GetValue(1+i, i)) == rounds*c.Size(), "an increment of counter %d is lost", i)
+	}
+	return nil
+}
+
+func closeBeforeUnlock(c *comm.Comm) error {
+	m := must(must(mutex.Create(c, 1)).Mutex(0, 0))
+	for range 50 {
+		w := must(window.Create(c, make([]int, 1)))
+		if c.Rank() == 0 {
+			check(m.Lock(forever), w.Lock(1), w.PutValue(7, 1, 0))
+		}
+		switch check(c.Barrier()); c.Rank() {
+		case 0:
+			check(w.Close(), m.Unlock())
+		case 1:
+			check(m.Lock(forever), w.Sync())
+			expect(w.Local()[0] == 7, "the put is not there")
+			check(m.Unlock())
+		}
+		check(c.Barrier(), w.Close())
+	}
+	return nil
+}
+
+// Rank 1 holds the window's lock and wants the mutex. Rank 0 holds the mutex, and has asked for that lock.
+func unlockBehindAWindowLock(c *comm.Comm) error {
+	w, m := must(window.Create(c, make([]int, 1))), must(must(mutex.Create(c, 1)).Mutex(0, 0))
+	switch c.Rank() {
+	case 0:
+		check(m.Lock(forever), c.Barrier(), w.Lock(2), w.PutValue(7, 2, 0))
+		flushed := make(chan error)
+		go func() { flushed <- w.Flush(2) }()
+		check(m.Unlock(), <-flushed)
+		expect(must(w.GetValue(2, 0)) == 7, "the put is lost")
+		return w.Unlock(2)
+	case 1:
+		check(w.Lock(2), w.Flush(2), c.Barrier(), m.Lock(forever), m.Unlock())
+		return w.Unlock(2)
+	}
+	return c.Barrier()
+}
+
+func replaceAGroup(c *comm.Comm) error {
+	token := func(g *mutex.Group) uint64 {
+		m := g.For("ledger")
+		check(m.Lock(forever))
+		defer func() { check(m.Unlock()) }()
+		return must(m.Token())
+	}
+	standby, first, last := must(mutex.Create(c, 1)), must(mutex.Create(c, 1)), uint64(0)
+	for range 100 {
+		last = token(first)
+	}
+	check(c.Barrier())
+	expect(token(standby) > last && token(must(mutex.Create(c, 2))) > last, "a token is below %d", last)
+	return nil
+}
