@@ -132,6 +132,8 @@ func (r *Rules) judge(rank int, s Sample) error {
 		r.isolate()
 	}
 	switch {
+	case r.isolated && p.near && s.Contact == transport.Accepted && silence >= t: // it may be short of descriptors too
+		return errShortage
 	case silence < limit:
 	case s.Contact == transport.Shortage:
 		return errShortage

@@ -34,20 +34,39 @@ func ExplainShortage(err error) error {
 // after a second it prints the cause, once.
 type PatientListener struct {
 	net.Listener
-	Rank   int
+	Rank int
+	// Lasting, if not nil, is called once in a shortage that has lasted half of Timeout. A dialer takes this
+	// rank for a busy one, and would wait for long. So the transport tries all peers, which shows the
+	// shortage to its own Judge.
+	Lasting Hook
+	Timeout time.Duration
+
 	warned bool
 }
 
 // Accept implements net.Listener.
 func (l *PatientListener) Accept() (net.Conn, error) {
-	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+	for start, lasting := time.Now(), l.Lasting; ; time.Sleep(10 * time.Millisecond) {
 		conn, err := l.Listener.Accept()
 		if !IsShortage(err) {
 			return conn, err
+		}
+		if l.Timeout > 0 && time.Since(start) > l.Timeout/2 {
+			lasting.Call()
+			lasting = nil
 		}
 		if !l.warned && time.Since(start) > time.Second {
 			l.warned = true
 			fmt.Fprintf(os.Stderr, "onesided: rank %d cannot accept a peer's connection, and keeps trying: %v\n", l.Rank, ExplainShortage(err))
 		}
 	}
+}
+
+// NewPatientListener returns the listener of a transport, whose Watch takes any rank.
+func NewPatientListener(l net.Listener, cfg *Config, watch func(rank int)) *PatientListener {
+	return &PatientListener{Listener: l, Rank: cfg.Rank, Timeout: cfg.Timeout, Lasting: func() {
+		for rank := range cfg.Arch {
+			watch(rank)
+		}
+	}}
 }

@@ -27,16 +27,17 @@ var blame = map[string]program{
 	"a-short-shortage": {ranks: 8, body: func(c *comm.Comm) error { return reachShortOfDescriptors(c, 300*time.Millisecond) }},
 	"a-long-shortage": {ranks: 8, only: "tcp", env: impatient, keepGoing: true, prints: "too many open files (ulimit -n is 3)",
 		body: func(c *comm.Comm) error { return reachShortOfDescriptors(c, time.Hour) }},
-	"broken-connections":  {ranks: 4, only: "tcp", body: breakConnections},
-	"a-busy-rank":         {ranks: 8, only: "tcp", env: impatient, body: reachABusyRank},
-	"a-stopped-rank":      {ranks: 3, only: "shm", env: impatient, keepGoing: true, prints: "kills rank 1", body: stopARank},
-	"a-rank-that-wakes":   {ranks: 3, only: "tcp", env: impatient, keepGoing: true, body: stopARank},
-	"a-debugged-rank":     {ranks: 3, env: impatient, body: debugARank},
-	"three-kills-of-four": {ranks: 4, keepGoing: true, body: outliveAll},
-	"no-quorum":           {ranks: 3, only: "tcp", env: impatient, keepGoing: true, body: func(c *comm.Comm) error { return beAMinority(c, rma.ErrNoQuorum) }},
-	"no-quorum-needed":    {ranks: 3, only: "tcp", env: append(impatient[:1:1], "RMA_QUORUM=0"), keepGoing: true, body: func(c *comm.Comm) error { return beAMinority(c, nil) }},
-	"a-holder-that-wakes": {ranks: 3, only: "tcp", env: impatient, keepGoing: true, body: wakeAHolder},
-	"Revoke-ends-a-send":  {ranks: 2, body: revokeABlockedSend},
+	"a-shortage-at-the-target": {ranks: 8, env: impatient, keepGoing: true, prints: "too many open files (ulimit -n is 3)", body: reachARankThatCannotAccept},
+	"broken-connections":       {ranks: 4, only: "tcp", body: breakConnections},
+	"a-busy-rank":              {ranks: 8, only: "tcp", env: impatient, body: reachABusyRank},
+	"a-stopped-rank":           {ranks: 3, only: "shm", env: impatient, keepGoing: true, prints: "kills rank 1", body: stopARank},
+	"a-rank-that-wakes":        {ranks: 3, only: "tcp", env: impatient, keepGoing: true, body: stopARank},
+	"a-debugged-rank":          {ranks: 3, env: impatient, body: debugARank},
+	"three-kills-of-four":      {ranks: 4, keepGoing: true, body: outliveAll},
+	"no-quorum":                {ranks: 3, only: "tcp", env: impatient, keepGoing: true, body: func(c *comm.Comm) error { return beAMinority(c, rma.ErrNoQuorum) }},
+	"no-quorum-needed":         {ranks: 3, only: "tcp", env: append(impatient[:1:1], "RMA_QUORUM=0"), keepGoing: true, body: func(c *comm.Comm) error { return beAMinority(c, nil) }},
+	"a-holder-that-wakes":      {ranks: 3, only: "tcp", env: impatient, keepGoing: true, body: wakeAHolder},
+	"Revoke-ends-a-send":       {ranks: 2, body: revokeABlockedSend},
 }
 
 func pidsOf(c *comm.Comm) []int {
@@ -66,6 +67,28 @@ func reachShortOfDescriptors(c *comm.Comm, d time.Duration) error {
 		return c.Barrier()
 	}
 	awaitFailure(c, 2)
+	expect(must(c.Shrink()).Size() == 7, "more ranks than the one with the shortage are lost")
+	return nil
+}
+
+// Rank 2 makes no connection of its own, so only its listener meets the shortage.
+func reachARankThatCannotAccept(c *comm.Comm) error {
+	if c.Rank() == 2 {
+		var limit syscall.Rlimit
+		check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 3, Max: limit.Max}))
+		for c.Failed() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+		return errors.New("it is isolated")
+	}
+	if time.Sleep(timeout / 4); c.Rank() == 7 {
+		start := time.Now()
+		is(errOf(comm.Sendrecv(c, []byte{1}, 2, 0, []byte{0}, 2, 0)), rma.ErrRankFailed)
+		expect(time.Since(start) < 12*timeout, "it has waited as for a busy rank")
+	}
+	for c.Failed() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
 	expect(must(c.Shrink()).Size() == 7, "more ranks than the one with the shortage are lost")
 	return nil
 }

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -155,9 +156,15 @@ func (t *pulse) Sense(rank int, _ time.Duration) (transport.Contact, bool) {
 // Expire kills no peer that this rank merely lacks the means to reach.
 func (t *pulse) Expire(rank int, cause error) {
 	p := t.peers[rank]
-	if short := p.shortage.Load(); short == nil || p.inbox.Load() != nil {
+	short := p.shortage.Load()
+	if short == nil && !errors.Is(cause, transport.ErrIsolated) || p.inbox.Load() != nil {
 		(*Transport)(t).Evict(rank, cause)
-	} else if p.markEvicted(fmt.Errorf("%w: %w", cause, transport.ExplainShortage(*short))) {
+		return
+	}
+	if short != nil {
+		cause = fmt.Errorf("%w: %w", cause, transport.ExplainShortage(*short))
+	}
+	if p.markEvicted(cause) {
 		t.inbox.sealed.Store(yes)
 		(*Transport)(t).goWork(func() { (*Transport)(t).lose(p) })
 	}

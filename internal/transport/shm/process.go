@@ -87,7 +87,7 @@ func (n *processes) yield() { sys.Yield() }
 
 // accept lets in the job's processes, as the kernel names them, and nobody else.
 func (n *processes) accept() {
-	for l := (transport.PatientListener{Listener: n.listener, Rank: n.t.cfg.Rank}); ; {
+	for l := transport.NewPatientListener(n.listener, &n.t.cfg, n.t.Watch); ; {
 		accepted, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
@@ -108,6 +108,9 @@ func (n *processes) dial(p *peer) *net.UnixConn {
 			break
 		}
 		if transport.IsShortage(err) {
+			if errors.Is(unix.Kill(c.pid(), 0), unix.ESRCH) { // that takes no descriptor
+				break
+			}
 			p.shortage.Store(&err)
 			time.Sleep(10 * time.Millisecond)
 		}

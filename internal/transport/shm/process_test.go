@@ -98,7 +98,7 @@ func TestWriterKilledInsideAQueueWrite(t *testing.T) {
 					in.append(1, transport.Packed{}, make([]byte, 1000))
 					in.tail = tail
 				} else {
-					in.cells[tail.get()%cellCount].size.set(1 << 30)
+					in.cells[tail.get()%cellCount].sender.set(1<<8 | inBulk)
 				}
 				_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			}}.Launch(t)

@@ -95,9 +95,14 @@ func (e *endpoint) Start(addresses [][]byte) error {
 	e.started = true
 	e.running.Go(func() { transport.Serve(&e.cfg, source{e}) })
 	e.heartbeat()
+	watch := func(rank int) {
+		if len(addresses[rank]) > 0 {
+			e.Watch(rank)
+		}
+	}
 	for _, l := range e.listeners {
 		e.connecting.Go(func() {
-			auth.Serve(listener{&transport.PatientListener{Listener: l, Rank: e.cfg.Rank}}, e.identity(&e.address), e.admit, nil)
+			auth.Serve(listener{transport.NewPatientListener(l, &e.cfg, watch)}, e.identity(&e.address), e.admit, nil)
 		})
 	}
 	for rank := range e.peers {
