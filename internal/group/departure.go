@@ -91,12 +91,12 @@ func (g *Group) onFollow(rank int) {
 	g.tellFollowers()
 }
 
-// Departer is the service of messages. Departing posts what it has held back, once the group is closed.
-type Departer interface{ Departing() }
+// Sender is the service of messages. Departing posts what it has held back, once the group is closed.
+type Sender interface{ Departing() }
 
 // depart says that this rank has sent all that it will.
 func (g *Group) depart() {
-	if s, ok := g.Service(MessageKinds).(Departer); ok {
+	if s, ok := g.Service(MessageKinds).(Sender); ok {
 		s.Departing()
 	}
 	g.mu.Lock()

@@ -121,7 +121,7 @@ func (b *bundle) trySend() bool {
 	return true
 }
 
-// Departing implements group.Departer.
+// Departing implements group.Sender.
 func (m *Matcher) Departing() {
 	all := m.bundles.Load()
 	for to := 0; all != nil && to < len(*all); to++ {
