@@ -305,7 +305,8 @@ func (m *Mutex) releaseCell() error {
 
 // Token returns a fencing token: while this rank holds the mutex, a number that is larger than any
 // that an earlier holder got. It stays the same until Unlock. It is at least the time in nanoseconds since 1970,
-// so tokens also rise from one group to the next and, if the hosts' clocks are right, from one job to the next.
+// so tokens also rise from one group or job to the next, if the hosts' clocks are right. Even if they are not, a
+// new group's are larger than any that its ranks have had.
 //
 // A holder that is cut off gets an error before any other rank can have the mutex. For that, Token asks
 // a home on another host, and so may wait, if that has not answered within the last 100 ms.

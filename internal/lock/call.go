@@ -104,6 +104,7 @@ func (t *Table) onAnswer(home int, h *transport.Header, payload []byte) {
 	o := Outcome{Result: Result(h.Code), Holder: -1, Left: h.Flags&flagLeft != 0, status: string(payload)}
 	if o.Result == Granted {
 		o.Token = h.X
+		t.g.Node.Clock.Observe(o.Token)
 	} else if h.X < uint64(t.g.Size()) {
 		o.Holder = int(h.X)
 	}

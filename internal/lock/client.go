@@ -52,7 +52,15 @@ func (c *Client) Reachable() error { return c.table.g.Reachable(int(c.id.Home)) 
 func (c *Client) me() int { return c.table.g.Me }
 
 // DrawToken is Token, by this rank's clock.
-func (c *Client) DrawToken() uint64 { return c.Token(c.table.g.Node.Clock.Now()) }
+func (c *Client) DrawToken() uint64 {
+	clock := &c.table.g.Node.Clock
+	now := clock.Now()
+	token := c.Token(now)
+	if token > now { // an earlier holder's clock is ahead
+		clock.Observe(token)
+	}
+	return token
+}
 
 // outcomeOf describes a step on a cell that is within reach.
 func outcomeOf(cell *Cell, result Result) Outcome {

@@ -121,6 +121,9 @@ func (s *Server) Enqueue(rank int, mode Mode) {
 	s.enqueue(client{0, rank}, r, &s.epoch)
 }
 
+// StepEpoch grants the epoch lock to a rank that waits for it, if it can.
+func (s *Server) StepEpoch(rank int) { s.step(client{0, rank}) }
+
 // ReleaseEpoch ends a rank's hold of the epoch lock.
 func (s *Server) ReleaseEpoch(rank int, mode Mode) {
 	if mode == Read {

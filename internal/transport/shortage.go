@@ -8,6 +8,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // IsShortage reports whether a system call failed for want of descriptors, memory or ports.
@@ -35,8 +37,8 @@ func ExplainShortage(err error) error {
 type PatientListener struct {
 	net.Listener
 	Rank int
-	// Lasting, if not nil, is called once in a shortage that has lasted half of Timeout. A dialer takes this
-	// rank for a busy one, and would wait for long. So the transport tries all peers, which shows the
+	// Lasting, if not nil, is called once a connection has waited for half of Timeout. Its dialer takes this
+	// rank for a busy one, and would wait for long. So the transport dials some peer, which shows the
 	// shortage to its own Judge.
 	Lasting Hook
 	Timeout time.Duration
@@ -46,12 +48,14 @@ type PatientListener struct {
 
 // Accept implements net.Listener.
 func (l *PatientListener) Accept() (net.Conn, error) {
-	for start, lasting := time.Now(), l.Lasting; ; time.Sleep(10 * time.Millisecond) {
+	for start, idle, lasting := time.Now(), time.Now(), l.Lasting; ; time.Sleep(10 * time.Millisecond) {
 		conn, err := l.Listener.Accept()
 		if !IsShortage(err) {
 			return conn, err
 		}
-		if l.Timeout > 0 && time.Since(start) > l.Timeout/2 {
+		if !l.hasBacklog() { // the kernel looks for a descriptor before it looks for a connection
+			idle = time.Now()
+		} else if l.Timeout > 0 && time.Since(idle) > l.Timeout/2 {
 			lasting.Call()
 			lasting = nil
 		}
@@ -62,11 +66,26 @@ func (l *PatientListener) Accept() (net.Conn, error) {
 	}
 }
 
-// NewPatientListener returns the listener of a transport, whose Watch takes any rank.
-func NewPatientListener(l net.Listener, cfg *Config, watch func(rank int)) *PatientListener {
+func (l *PatientListener) hasBacklog() (found bool) {
+	if conn, ok := l.Listener.(syscall.Conn); ok {
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { // it fails once the listener is closed
+				n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+				found = n > 0
+			})
+		}
+	}
+	return found
+}
+
+// NewPatientListener returns the listener of a transport. unused reports whether that could connect to a rank, and has not tried.
+func NewPatientListener(l net.Listener, cfg *Config, t Transport, unused func(rank int) bool) *PatientListener {
 	return &PatientListener{Listener: l, Rank: cfg.Rank, Timeout: cfg.Timeout, Lasting: func() {
 		for rank := range cfg.Arch {
-			watch(rank)
+			if rank != cfg.Rank && unused(rank) {
+				t.Watch(rank)
+				return
+			}
 		}
 	}}
 }

@@ -44,13 +44,14 @@ type link struct {
 	armed      bool
 	watched    uint64 // pushes, when the backstop was set
 
-	asked, answered atomic.Uint64
-	moved, flushed  atomic.Uint64 // count the transfers by RDMA
-	fenced          atomic.Bool   // a fence has passed without a reply to its operations
-	timings         *node.Timings // nil unless large transfers may go by copyAcross
-	queued          atomic.Uint64 // the last message whose lock the target could not grant at once
-	requests        rdmaRequests
-	deferred        progress.Deferred // sends a batch that has requests
+	asked, answered     atomic.Uint64
+	moved, flushed      atomic.Uint64 // count the transfers by RDMA
+	fenced              atomic.Bool   // a fence has passed without a reply to its operations
+	timings             *node.Timings // nil unless large transfers may go by copyAcross
+	queued              atomic.Uint64 // the last message whose lock the target could not grant at once
+	probes, stillQueued atomic.Uint64 // the last that was sent, and that was answered
+	requests            rdmaRequests
+	deferred            progress.Deferred // sends a batch that has requests
 	replies
 }
 
@@ -256,6 +257,7 @@ func (l *link) forget() {
 	if l.broken.Load() != nil {
 		l.buffer, l.batch, l.replySize, l.unasked, l.locked, l.lastRead, l.lastGet = nil, nil, 0, false, false, 0, 0
 		l.lazyLock.Store(0)
+		l.faulted.Store(nil)
 		l.answered.Store(l.asked.Load())
 		l.flushed.Store(l.moved.Load())
 	}

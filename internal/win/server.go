@@ -58,6 +58,9 @@ func (s *server) serve(from int, h *transport.Header, payload []byte) {
 		s.origins[from] = o
 	}
 	switch wantsLock := h.Kind == kindBatch && h.Flags&flagLock != 0; {
+	case h.Kind == kindProbe:
+		locks.StepEpoch(from) // the news of a release may be on its way
+		s.tellIfQueued(o, h.X)
 	case o.batch != nil || wantsLock && o.holds != 0:
 		w.g.Evict(from, errMalformed)
 	case h.Kind == kindAccumulate:
@@ -71,9 +74,8 @@ func (s *server) serve(from int, h *transport.Header, payload []byte) {
 	default:
 		o.head, o.batch, o.size = *h, getBuffer(len(payload)), len(payload)
 		copy(o.batch.bytes, payload)
-		if locks.Enqueue(from, lockMode(h.Flags)); o.batch != nil {
-			w.g.Post(from, transport.Header{Kind: kindQueued, Y: h.Y}, nil, transport.Quiet)
-		}
+		locks.Enqueue(from, lockMode(h.Flags))
+		s.tellIfQueued(o, 0)
 	}
 }
 

@@ -27,13 +27,12 @@ func (r *resource) Deliver(from int, h transport.Header, payload []byte) {
 		ok = w.Locks.Deliver(from, &h, payload)
 	case w.owner != nil:
 		ok = false
-	case h.Kind == kindBatch || h.Kind == kindPut || h.Kind == kindAccumulate || h.Kind == kindGet || h.Kind == kindPost:
+	case h.Kind == kindBatch || h.Kind == kindPut || h.Kind == kindAccumulate || h.Kind == kindGet || h.Kind == kindPost || h.Kind == kindProbe:
 		w.server.serve(from, &h, payload)
 	case (h.Kind == kindReply || h.Kind == kindData) && l != nil:
 		ok = l.onReply(&h, payload)
 	case h.Kind == kindQueued && l != nil:
-		l.queued.Store(h.Y)
-		w.g.Wake(eventReply + uint64(from))
+		l.onQueued(&h)
 	case h.Kind == kindCounted:
 		w.g.Wake(eventCount + uint64(h.B))
 	case h.Kind == kindLeave:

@@ -19,7 +19,8 @@ const (
 	kindGet                                    // X: offset; B: bytes
 	kindReply                                  // X: a fault of earlier writes; a fault and the data of each read follow
 	kindData                                   // the reply to kindGet; X: as above; B: its own fault's code
-	kindQueued                                 // Y: a batch that must wait for its lock
+	kindQueued                                 // Y: a batch that must wait for its lock; X: the probe that has asked, or 0
+	kindProbe                                  // X: its number
 	kindPost                                   // the sender has called Post
 	kindCounted                                // B: the index of a count that has risen
 	kindLeave                                  // the sender's link is broken by its Free or Close, and its lock is to end

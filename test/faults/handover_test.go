@@ -1,10 +1,14 @@
 package faults
 
 import (
+	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/mutex"
+	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/window"
 )
 
@@ -13,6 +17,8 @@ var handovers = map[string]program{
 	"a-forgotten-Flush":      {ranks: 4, body: forgetFlushes},
 	"Close-before-Unlock":    {ranks: 3, body: closeBeforeUnlock},
 	"a-lock-not-yet-granted": {ranks: 3, body: unlockBehindAWindowLock},
+	"a-lock-granted-since":   {ranks: 2, body: unlockAfterALateGrant},
+	"other-goroutines-send":  {ranks: 2, body: unlockBesideLongTransfers},
 	"a-later-group":          {ranks: 2, body: replaceAGroup},
 }
 
@@ -88,4 +94,44 @@ func replaceAGroup(c *comm.Comm) error {
 	check(c.Barrier())
 	expect(token(standby) > last && token(must(mutex.Create(c, 2))) > last, "a token is below %d", last)
 	return nil
+}
+
+// Rank 0 has heard that the window's lock is taken, and has made no call since it was granted.
+func unlockAfterALateGrant(c *comm.Comm) error {
+	w, m := must(window.Create(c, make([]int, 2))), must(must(mutex.Create(c, 1)).Mutex(0, 0))
+	if c.Rank() == 1 {
+		check(w.Lock(1), c.Barrier(), c.Barrier(), w.Unlock(1), m.Lock(forever), w.Sync())
+		expect(w.Local()[1] == 7, "the put is not there")
+		return errors.Join(m.Unlock(), c.Barrier())
+	}
+	check(m.Lock(forever), c.Barrier(), w.LockShared(1), w.PutValue(1, 1, 0))
+	time.Sleep(50 * time.Millisecond) // the batch leaves
+	check(c.Barrier())
+	time.Sleep(time.Second)
+	check(w.PutValue(7, 1, 1), m.Unlock(), c.Barrier())
+	return w.Unlock(1)
+}
+
+func unlockBesideLongTransfers(c *comm.Comm) error {
+	data := make([]int, 1<<17)
+	w, m := must(window.Create(c, make([]int, len(data)))), must(must(mutex.Create(c, 1)).Mutex(0, 0))
+	if c.Rank() == 1 {
+		return c.Barrier()
+	}
+	var done atomic.Bool
+	var senders sync.WaitGroup
+	check(w.LockAll())
+	for range 4 {
+		senders.Go(func() {
+			for !done.Load() {
+				check(w.Accumulate(data, 1, 0, rma.Sum))
+			}
+		})
+	}
+	for range 20 {
+		check(m.Lock(forever), w.PutValue(1, 1, 0), m.Unlock())
+	}
+	done.Store(true)
+	senders.Wait()
+	return errors.Join(w.UnlockAll(), c.Barrier())
 }

@@ -87,7 +87,8 @@ func (n *processes) yield() { sys.Yield() }
 
 // accept lets in the job's processes, as the kernel names them, and nobody else.
 func (n *processes) accept() {
-	for l := transport.NewPatientListener(n.listener, &n.t.cfg, n.t.Watch); ; {
+	unused := func(rank int) bool { return n.t.peers[rank] != nil && !n.t.peers[rank].watched.Load() }
+	for l := transport.NewPatientListener(n.listener, &n.t.cfg, n.t, unused); ; {
 		accepted, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return

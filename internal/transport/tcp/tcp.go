@@ -95,14 +95,12 @@ func (e *endpoint) Start(addresses [][]byte) error {
 	e.started = true
 	e.running.Go(func() { transport.Serve(&e.cfg, source{e}) })
 	e.heartbeat()
-	watch := func(rank int) {
-		if len(addresses[rank]) > 0 {
-			e.Watch(rank)
-		}
+	unused := func(rank int) bool {
+		return len(addresses[rank]) > 0 && !e.peers[rank].dialed.Load() && e.peers[rank].link.Load() == nil
 	}
 	for _, l := range e.listeners {
 		e.connecting.Go(func() {
-			auth.Serve(listener{transport.NewPatientListener(l, &e.cfg, watch)}, e.identity(&e.address), e.admit, nil)
+			auth.Serve(listener{transport.NewPatientListener(l, &e.cfg, e, unused)}, e.identity(&e.address), e.admit, nil)
 		})
 	}
 	for rank := range e.peers {
