@@ -164,6 +164,13 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 	}
 	c.begin(tag, src.Type)
 	defer c.end(&err)
+	if size := c.g.Size(); tag&(tagLong|tagByHosts) == 0 && size&(size-1) == 0 && len(dst) >= n { // the shortest way
+		sum, in := c.pair(src.Bytes)
+		if sum = c.double(&cube{size: size, me: c.g.Me}, sum, in, by); c.err == nil {
+			copy(dst, sum)
+		}
+		return nil
+	}
 	if c.need("dst", dst, n); n < longReduction || c.err != nil {
 		sum, in := c.pair(src.Bytes[:c.nextPiece(0, n)])
 		if sum = c.allreduce(sum, sum, in, by); c.err == nil {
@@ -191,7 +198,7 @@ func (c *Team) allreduce(sum, src, spare []byte, by Operator) []byte {
 }
 
 func (c *Team) allreduceAmong(p party, sum, src, spare []byte, by Operator) []byte {
-	cube := cube{size: 1 << (bits.Len(uint(p.size)) - 1), of: &p}
+	cube := cube{size: 1 << (bits.Len(uint(p.size)) - 1), of: p}
 	cube.pairs = p.size - cube.size
 	paired := p.me < 2*cube.pairs
 	switch {
@@ -207,19 +214,25 @@ func (c *Team) allreduceAmong(p party, sum, src, spare []byte, by Operator) []by
 		src = sum
 	}
 	if c.tag&tagLong != 0 {
-		c.reduceByHalves(cube, 1, sum, src, spare, by)
+		c.reduceByHalves(&cube, 1, sum, src, spare, by)
 	} else {
-		for d := 1; d < cube.size; d *= 2 {
-			if partner := cube.partner(d); c.step(partner, sum, partner, spare) {
-				if partner < c.g.Me {
-					sum, spare = spare, sum
-				}
-				by.Combine(sum, spare)
-			}
-		}
+		sum = c.double(&cube, sum, spare, by)
 	}
 	if paired {
 		c.send(p.rank(p.me+1), sum)
+	}
+	return sum
+}
+
+// double reduces over a cube by recursive doubling, and returns sum or spare with the result.
+func (c *Team) double(q *cube, sum, spare []byte, by Operator) []byte {
+	for d := 1; d < q.size; d *= 2 {
+		if partner := q.partner(d); c.step(partner, sum, partner, spare) {
+			if partner < c.g.Me {
+				sum, spare = spare, sum
+			}
+			by.Combine(sum, spare)
+		}
 	}
 	return sum
 }
@@ -247,17 +260,17 @@ func (c *Team) merge(from, to int, out, sum, own, spare []byte, by Operator) {
 // A cube is a power of two of a party: the first of each pair, and all the rest.
 type cube struct {
 	size, pairs, me int
-	of              *party
+	of              party
 }
 
 // partner returns the rank whose place differs from this one's in the bit d.
-func (q cube) partner(d int) int {
+func (q *cube) partner(d int) int {
 	other := q.me ^ d
 	return q.of.rank(other + min(other, q.pairs))
 }
 
 // reduceByHalves makes sum the reduction of src over the cube's dimensions from d up.
-func (c *Team) reduceByHalves(q cube, d int, sum, src, spare []byte, by Operator) {
+func (c *Team) reduceByHalves(q *cube, d int, sum, src, spare []byte, by Operator) {
 	if d == q.size {
 		if len(sum) > 0 && &sum[0] != &src[0] {
 			bulk.Copy(sum, src)

@@ -57,7 +57,7 @@ const nobody = -1
 
 // begin waits for the previous collective to end. The caller must call end.
 func (c *Team) begin(tag int, typ *datatype.Type) {
-	c.g.Node.Progress.Flush() // so that a barrier does not pass earlier messages
+	c.g.Node.Progress.FlushHeld() // so that a barrier does not pass earlier messages
 	c.mu.Lock()
 	c.number++
 	sys.StoreRelease(&c.shown, uint32(c.number)<<tagBits|uint32(tag))

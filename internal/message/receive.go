@@ -341,7 +341,9 @@ func (m *Matcher) onData(h *transport.Header, payload []byte) {
 	if t == nil {
 		return
 	}
-	if !t.placing {
+	if t.timing != nil {
+		t.timeStream(payload)
+	} else if !t.placing {
 		bulk.Copy(t.buf[t.moved:], payload)
 	}
 	t.placing = false

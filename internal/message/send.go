@@ -99,7 +99,7 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 // startSend sends a message, or else an offer of it and returns its transfer.
 func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*transfer, error) {
 	h := transport.Header{Kind: kindEager, Flags: flags, Code: number, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
-	if all := m.bundles.Load(); all != nil && flags&flagCollective == 0 {
+	if all := m.bundles.Load(); flags&flagCollective == 0 && all != nil {
 		if err := (*all)[to].Load().send(); err != nil {
 			return nil, err
 		}

@@ -34,10 +34,11 @@ func (t *Timings) For(size int) *Timing { return &t[min(bits.Len(uint(size>>16))
 
 // Choose returns the cheapest way up to last. Now and then it returns another, and so it does at first.
 func (t *Timing) Choose(last Way) (way Way) {
-	const first, period = 8, 32
-	for other := range last + 1 {
-		if t.cost[other].Load() < t.cost[way].Load() {
-			way = other
+	const first, period = 8, 64
+	least := t.cost[Across].Load()
+	for other := Streamed; other <= last; other++ {
+		if cost := t.cost[other].Load(); cost < least {
+			way, least = other, cost
 		}
 	}
 	switch n := t.count.Add(1); {
@@ -49,11 +50,11 @@ func (t *Timing) Choose(last Way) (way Way) {
 	return way
 }
 
-// Record believes a low cost at once, and a high one slowly: a rank may have lost its core meanwhile.
+// Record averages the costs. It limits a high one, as a rank may have lost its core meanwhile.
 func (t *Timing) Record(way Way, size int, took time.Duration) {
 	cost, old := uint32(min(min(took, time.Minute)<<16/time.Duration(size), time.Second)), t.cost[way].Load()
-	if old != 0 {
-		cost = min(cost, old+old/4+1)
+	if cost > old/2 && old != 0 {
+		cost = old - old/4 + min(cost, 2*old)/4
 	}
 	t.cost[way].Store(cost)
 }

@@ -7,7 +7,7 @@ import (
 
 func TestTheChoiceFollowsTheCheapestWay(t *testing.T) {
 	var timings Timings
-	const size, rounds = 1 << 20, 400
+	const size, rounds = 1 << 20, 4000
 	for _, cheapest := range []Way{Streamed, Halved, Across, Streamed} {
 		taken := 0
 		for range rounds {

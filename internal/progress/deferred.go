@@ -86,6 +86,13 @@ func (e *Engine) Flush() {
 	}
 }
 
+// FlushHeld is Flush for a caller that will soon wait anyway.
+func (e *Engine) FlushHeld() {
+	if e.anyDeferred.Load() {
+		e.flush()
+	}
+}
+
 func (e *Engine) flush() {
 	var few [8]*Deferred
 	e.deferring.Lock()

@@ -215,7 +215,7 @@ func (l *link) onReply(h *transport.Header, payload []byte) bool {
 	}
 	l.keepFault(fault(h.X).err(l.w))
 	if s := &l.stopwatch; s.number == h.Y {
-		l.timings.For(s.size).Record(node.Streamed, s.size, sys.Now()-s.began)
+		l.timings.For(s.size).Record(node.Streamed, s.size, (sys.Now()-s.began)*5/4) // it has also taken the target's time
 	}
 	l.answered.Store(h.Y)
 	l.w.g.Wake(eventReply + uint64(l.rank))
