@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/internal/datatype"
-	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
@@ -46,7 +45,7 @@ func (m *Matcher) copyAcross(t *transfer, offer *transport.Header, source []byte
 	if t.way = node.Across; !m.g.Node.Progress.Crowded() { // else the sender may have no core to help with
 		t.timing, t.began = m.flow.timing(m.g.World(from), t.size), sys.Now()
 		last := node.Streamed
-		if offer.Flags&flagAwaited != 0 {
+		if offer.Flags&flagAwaited != 0 && offer.Flags&flagExchanging == 0 { // it has nothing else to do
 			last = node.Halved
 		}
 		t.way = t.timing.Choose(last)
@@ -72,15 +71,6 @@ func (m *Matcher) copyAcross(t *transfer, offer *transport.Header, source []byte
 	m.answer(t, offer, kindClear, 0, nil)
 	m.complete(t)
 	return true
-}
-
-// timeStream copies the first piece of a stream, and takes it that the sender's copy was as long. The time of the
-// whole would depend on what else the two ranks are sending, and on the way that the other has chosen for that.
-func (t *transfer) timeStream(piece []byte) {
-	began := sys.Now()
-	bulk.Copy(t.buf, piece)
-	t.timing.Record(node.Streamed, len(piece), 2*(sys.Now()-began))
-	t.timing = nil
 }
 
 // giveUpWay charges a way that has failed so much that it is only retried now and then.

@@ -341,9 +341,7 @@ func (m *Matcher) onData(h *transport.Header, payload []byte) {
 	if t == nil {
 		return
 	}
-	if t.timing != nil {
-		t.timeStream(payload)
-	} else if !t.placing {
+	if !t.placing {
 		bulk.Copy(t.buf[t.moved:], payload)
 	}
 	t.placing = false

@@ -43,6 +43,8 @@ func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Inc
 	var offer *transfer
 	switch got.Label = out.Label; {
 	case out.To < 0:
+	case out.Err == nil && from >= 0 && len(out.Bytes) > eagerLimit:
+		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited|flagExchanging, out.Number)
 	case out.Err == nil:
 		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited, out.Number)
 	default:

@@ -22,6 +22,7 @@ const (
 	flagError                  // the payload is an error
 	flagDiverged               // the ranks do not run the same algorithm
 	flagAwaited                // the sender of an offer waits for the answer
+	flagExchanging             // that sender receives a message meanwhile
 	flagUnneeded               // the program has not yet waited for this receive, and may still cancel it
 )
 

@@ -34,7 +34,7 @@ func (t *Timings) For(size int) *Timing { return &t[min(bits.Len(uint(size>>16))
 
 // Choose returns the cheapest way up to last. Now and then it returns another, and so it does at first.
 func (t *Timing) Choose(last Way) (way Way) {
-	const first, period = 8, 64
+	const first, period, trial = 8, 128, 3 // the first of a trial finds the data in the wrong cache
 	least := t.cost[Across].Load()
 	for other := Streamed; other <= last; other++ {
 		if cost := t.cost[other].Load(); cost < least {
@@ -44,17 +44,17 @@ func (t *Timing) Choose(last Way) (way Way) {
 	switch n := t.count.Add(1); {
 	case n <= first: // the very first also pays for page faults
 		return Way(n % uint32(last+1))
-	case n%period == 0:
+	case n%period < trial:
 		return (way + 1 + Way(n/period%uint32(last))) % (last + 1)
 	}
 	return way
 }
 
-// Record averages the costs. It limits a high one, as a rank may have lost its core meanwhile.
+// Record believes a low cost at once, and a high one slowly: a rank may have lost its core meanwhile.
 func (t *Timing) Record(way Way, size int, took time.Duration) {
 	cost, old := uint32(min(min(took, time.Minute)<<16/time.Duration(size), time.Second)), t.cost[way].Load()
-	if cost > old/2 && old != 0 {
-		cost = old - old/4 + min(cost, 2*old)/4
+	if old != 0 {
+		cost = min(cost, old+old/8+1)
 	}
 	t.cost[way].Store(cost)
 }
