@@ -14,7 +14,9 @@ import (
 func allocationCases() []entry {
 	entries := []entry{{"allocations/messages", messageAllocations}, {"allocations/mutex", mutexAllocations}}
 	for f := range flavorCount {
-		entries = append(entries, entry{"allocations/" + f.String(), func(r *rig) { f.within(r, windowAllocations) }})
+		entries = append(entries, entry{"allocations/" + f.String(), func(all *rig) {
+			f.within(all, func(r *rig, f flavor) { windowAllocations(all, r, f) })
+		}})
 	}
 	return entries
 }
@@ -48,14 +50,15 @@ func allocateNothing(r *rig, probes ...probe) {
 	must(errors.Join(all...))
 }
 
-func windowAllocations(r *rig, f flavor) {
+// windowAllocations counts in step with all ranks, not only the window's: they may share this process.
+func windowAllocations(all, r *rig, f flavor) {
 	const n = 600
 	w := expose[int64](r, f, n)
 	src, dst, peer, disp := make([]int64, n), make([]int64, n), r.next(), w.at(r.next(), 0)
 	row, column := rma.Contiguous(n/4), rma.Vector(n/4, 1, 4)
 	flushed := func(err error) error { return cmp.Or(err, w.Flush(peer)) }
 	must(w.LockAll())
-	allocateNothing(r,
+	allocateNothing(all,
 		probe{"Put", func() error { return flushed(w.Put(src[:1], peer, disp)) }},
 		probe{"a long Put", func() error { return flushed(w.Put(src, peer, disp)) }},
 		probe{"PutValue", func() error { return cmp.Or(w.PutValue(1, peer, disp), w.FlushAll()) }},
@@ -72,7 +75,7 @@ func windowAllocations(r *rig, f flavor) {
 	)
 	must(w.UnlockAll())
 	origins, targets := []int{r.prev()}, []int{peer}
-	allocateNothing(r,
+	allocateNothing(all,
 		probe{"Lock", func() error { return cmp.Or(w.Lock(peer), w.PutValue(1, peer, disp), w.Unlock(peer)) }},
 		probe{"PSCW", func() error {
 			return cmp.Or(w.Post(origins), w.Start(targets), w.PutValue(1, peer, disp), w.Complete(), w.Wait())
