@@ -165,3 +165,15 @@ func TestConformance(t *testing.T) {
 		})
 	}
 }
+
+// Rank 0's host resets its own end of each connection on which it answers, so the dialer's end stays open.
+func TestAHandshakeThatIsResetAtOneEnd(t *testing.T) {
+	twoHosts(t, "")
+	j := startByHand(t, twoByTwo, []string{"RMA_TIMEOUT=0"}, self, "rank", "half-open")
+	j.await("ready")
+	hostA.sh(t, `nft "add table inet f; add chain inet f out { type filter hook output priority 0; }; add rule inet f out tcp sport != 7400 tcp flags & psh == psh reject with tcp reset"`)
+	j[2].in.Close()
+	time.Sleep(500 * time.Millisecond)
+	hostA.sh(t, "nft flush ruleset")
+	j[2].await("sent: <nil>")
+}

@@ -31,6 +31,15 @@ var roles = map[string]func(world *comm.Comm, args []string) error{
 		time.Sleep(patience) // as a rank that hangs does
 		return nil
 	},
+	"half-open": func(world *comm.Comm, _ []string) error { // only rank 2 dials rank 0
+		fmt.Println("ready")
+		_, err := io.Copy(io.Discard, os.Stdin)
+		if err == nil {
+			err = comm.Send(world, []byte{1}, 0, 0)
+			fmt.Println("sent:", err)
+		}
+		return err
+	},
 	"later": func(world *comm.Comm, args []string) error {
 		fmt.Println("ready")
 		if _, err := io.Copy(io.Discard, os.Stdin); err != nil {

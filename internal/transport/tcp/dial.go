@@ -140,7 +140,7 @@ func (e *endpoint) connect(ctx context.Context, address netip.AddrPort) (conn ne
 	ctx, cancel := context.WithCancel(ctx)
 	var decided sync.Once
 	attempt := func(limit time.Duration) {
-		c, failure := (&net.Dialer{KeepAlive: -1, Control: tune, Timeout: limit}).DialContext(ctx, "tcp", address.String())
+		c, failure := (&net.Dialer{KeepAliveConfig: probing, Control: tune, Timeout: limit}).DialContext(ctx, "tcp", address.String())
 		if limit == 0 || failure == nil || errors.Is(failure, unix.ECONNREFUSED) {
 			decided.Do(func() { conn, err, c = c, failure, nil; cancel() })
 		}

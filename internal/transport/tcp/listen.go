@@ -36,7 +36,7 @@ func listen(iface string, oneHost bool) ([]net.Listener, error) {
 			return nil, err
 		}
 	}
-	config := net.ListenConfig{KeepAlive: -1, Control: tune}
+	config := net.ListenConfig{KeepAliveConfig: probing, Control: tune}
 	config.SetMultipathTCP(false)
 	var listeners []net.Listener
 	var failures []error

@@ -8,6 +8,8 @@ import (
 	"net"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/onesided/onesided/internal/transport/auth"
 )
 
@@ -179,7 +181,8 @@ func (e *endpoint) install(p *peer, o *outage, conn net.Conn, fd socket, keys *c
 		l.sever()
 	}
 	p.mu.Unlock()
-	conn.Close() // takes the socket from Go's netpoller
+	_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 0) // heartbeats take over; probes would do no harm
+	conn.Close()                                                           // takes the socket from Go's netpoller
 	e.counts.connections.Add(1)
 	p.heard.Store(true)
 	p.unanswered.Store(false)

@@ -26,6 +26,10 @@ const noSocket socket = -1
 // receipt when both ranks are in one process.
 var wireOrder atomic.Uint32
 
+// probing is on until a connection becomes a link's. A reset that reaches only one end would leave the other
+// waiting in the handshake, as for a busy peer. A probe shows the difference, since the kernel answers it.
+var probing = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 127}
+
 // tune sets the options of a socket that is about to listen on, or dial, address.
 func tune(_, address string, c syscall.RawConn) error {
 	if a, err := netip.ParseAddrPort(address); err != nil || !a.Addr().IsLoopback() {
