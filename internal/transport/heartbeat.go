@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/onesided/onesided/internal/sys/debug"
 )
 
 // A partition that lasts nine tenths of the timeout must leave time for a heartbeat and a redial.
@@ -65,7 +67,10 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 	// A goroutine that a timer wakes runs next on its processor, unless another is woken just after it. Then
 	// it waits behind all that can run, for seconds if those are thousands. So several goroutines take the
 	// ticks in turn, and no two tickers keep in step.
-	const beaters = 16
+	beaters := 16
+	if debug.Race { // that scheduler sends every other one to the back on purpose
+		beaters *= 8
+	}
 	period := max(least/beatsPerTimeout, time.Millisecond)
 	period -= rand.N(period / 8)
 	ticker := time.NewTicker(period)

@@ -42,6 +42,8 @@ func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) 
 	switch last := p.lastErr.Load(); {
 	case cause != nil || l == nil && !p.dialed.Load():
 		return transport.Unwatched, false
+	case o == nil && !l.settled.Load() && !l.retransmitting(): // the peer has yet to take the handshake's last step
+		return transport.Accepted, heard
 	case o == nil:
 	case p.accepted.Load() > 0:
 		return transport.Accepted, heard
