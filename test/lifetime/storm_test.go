@@ -42,13 +42,16 @@ func TestStorm(t *testing.T) {
 	}
 }
 
-// A window of a storm has a ticket counter, then elements that are always 7, then as many that
-// take any sum.
+// A window of a storm has a ticket counter, then elements that are always 7: for gets, and as many for
+// accumulating calls. Then come those that take any sum, and those that each worker of each rank puts to.
+// So no two accesses conflict, as MPI's rules and the race detector require.
 const (
 	long    = 20_000
 	ticket  = 0
 	sevens  = 1
-	scratch = sevens + long
+	scratch = sevens + 2*long
+	puts    = scratch + long
+	putters = 2 // on each rank
 )
 
 // A target is a window with an open epoch, and the displacement of its elements on every rank.
@@ -67,7 +70,7 @@ type objects struct {
 }
 
 func newObjects(world *comm.Comm) *objects {
-	const n = scratch + long
+	n := puts + world.Size()*putters*long
 	c := must(world.Dup())
 	o := &objects{c: c, epochs: must(window.Allocate[int64](c, 1)), plain: must(mutex.Create(c, 2)), shared: must(mutex.CreateRW(c, 1, mutex.Quantum(time.Millisecond)))}
 	allocated, own, block := must(window.Allocate[int64](c, n)), make([]int64, n), must(window.AllocMem[int64](c, n))
@@ -78,7 +81,7 @@ func newObjects(world *comm.Comm) *objects {
 	}
 	o.epochs.Local()[0] = 7
 	for _, t := range o.targets {
-		copy(t.mem[sevens:], slices.Repeat([]int64{7}, long))
+		copy(t.mem[sevens:], slices.Repeat([]int64{7}, 2*long))
 		check(t.LockAll())
 	}
 	if c.Rank() == 0 {
@@ -94,6 +97,7 @@ type worker struct {
 	random  *rand.Rand
 	tickets map[[2]int]int64 // by window and rank, the next at least
 	token   uint64
+	number  int // among the putters of all ranks
 	src     []int64
 }
 
@@ -112,6 +116,7 @@ func (w *worker) useWindow() {
 	index, to, n := w.random.IntN(len(w.targets)), w.random.IntN(w.c.Size()), []int{1, 9, long}[w.random.IntN(3)]
 	t, src, dst := w.targets[index], w.src[:n], make([]int64, n)
 	fixed, free, column := t.base+sevens, t.base+scratch, rma.Vector((n+1)/2, 1, 2)
+	own := t.base + puts + w.number*long
 	read := func(errs ...error) {
 		expect(ended(errs...) || all(dst, 7), "a read of %d elements has other values", n)
 	}
@@ -126,7 +131,7 @@ func (w *worker) useWindow() {
 	case 1:
 		value(t.GetValue(to, fixed))
 	case 2:
-		value(t.CompareAndSwap(0, 1, to, fixed))
+		value(t.CompareAndSwap(0, 1, to, fixed+long))
 	case 3:
 		if err := t.Get(dst, to, fixed); !ended(err) {
 			read(t.Flush(to))
@@ -134,20 +139,20 @@ func (w *worker) useWindow() {
 	case 4:
 		read(wait(t.RGet(dst, to, fixed)))
 	case 5:
-		read(wait(t.RGetAccumulate(dst, src, to, fixed, rma.Max)))
+		read(wait(t.RGetAccumulate(dst, src, to, fixed+long, rma.Max)))
 	case 6:
 		dst = dst[:(n+1)/2]
 		read(wait(t.RGetLayout(dst, rma.Contiguous(len(dst)), to, fixed, column)))
 	case 7:
-		ended(t.Put(src, to, free), t.FlushLocal(to))
+		ended(t.Put(src, to, own), t.FlushLocal(to))
 	case 8:
-		ended(t.PutValue(7, to, free), t.Sync(), t.FlushAll())
+		ended(t.PutValue(7, to, own), t.Sync(), t.FlushAll())
 	case 9:
 		ended(t.Accumulate(src, to, free, rma.Sum), t.Flush(to))
 	case 10:
 		ended(wait(t.RAccumulateLayout(src[:(n+1)/2], rma.Contiguous((n+1)/2), to, free, column, rma.Sum)))
 	case 11:
-		ended(t.PutNotify(src, to, free, 0), errOf(t.TestNotify(0, 1)), t.FlushLocalAll())
+		ended(t.PutNotify(src, to, own, 0), errOf(t.TestNotify(0, 1)), t.FlushLocalAll())
 	case 12:
 		ctx, cancel := context.WithTimeout(forever, 100*time.Microsecond)
 		defer cancel()
@@ -212,8 +217,8 @@ func storm() {
 		var stop atomic.Bool
 		var workers sync.WaitGroup
 		uses := []func(*worker){(*worker).useWindow, (*worker).useWindow, (*worker).useEpoch, (*worker).useMutex, (*worker).useMutex, (*worker).useComm}
-		for _, use := range uses {
-			w := &worker{objects: o, random: rand.New(rand.NewPCG(random.Uint64(), 0)), tickets: map[[2]int]int64{}, src: slices.Repeat([]int64{7}, long)}
+		for i, use := range uses {
+			w := &worker{objects: o, number: world.Rank()*putters + i%putters, random: rand.New(rand.NewPCG(random.Uint64(), 0)), tickets: map[[2]int]int64{}, src: slices.Repeat([]int64{7}, long)}
 			workers.Go(func() {
 				for ; !stop.Load(); runtime.Gosched() {
 					use(w)
@@ -229,7 +234,7 @@ func storm() {
 		// What the program owns is its own again, and a later window gets nothing from an earlier one.
 		own, fresh := slices.Clone(o.targets[1].mem), []int64{0}
 		if ending != "close" {
-			fresh = must(window.Allocate[int64](world, scratch+long)).Local()
+			fresh = must(window.Allocate[int64](world, len(own))).Local()
 		}
 		time.Sleep(time.Millisecond)
 		stop.Store(true)
