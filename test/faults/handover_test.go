@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/onesided/onesided/comm"
@@ -19,6 +20,7 @@ var handovers = map[string]program{
 	"a-lock-not-yet-granted": {ranks: 3, body: unlockBehindAWindowLock},
 	"a-lock-granted-since":   {ranks: 2, body: unlockAfterALateGrant},
 	"other-goroutines-send":  {ranks: 2, body: unlockBesideLongTransfers},
+	"NoFlush":                {ranks: 2, env: impatient, body: unlockBesideAStoppedTarget},
 	"a-later-group":          {ranks: 2, body: replaceAGroup},
 }
 
@@ -134,4 +136,16 @@ func unlockBesideLongTransfers(c *comm.Comm) error {
 	done.Store(true)
 	senders.Wait()
 	return errors.Join(w.UnlockAll(), c.Barrier())
+}
+
+// An Unlock that waited for the stopped target would return only once that rank has failed.
+func unlockBesideAStoppedTarget(c *comm.Comm) error {
+	w, g, pids := must(window.Create(c, make([]int, 1))), must(mutex.Create(c, 1, mutex.NoFlush())), pidsOf(c)
+	if c.Rank() == 0 {
+		m := must(g.Mutex(0, 0))
+		check(m.Lock(forever), w.Lock(1), w.Flush(1), syscall.Kill(pids[1], syscall.SIGSTOP))
+		time.Sleep(50 * time.Millisecond) // the signal stops each thread in turn
+		check(w.PutValue(7, 1, 0), m.Unlock(), syscall.Kill(pids[1], syscall.SIGCONT), w.Unlock(1))
+	}
+	return c.Barrier()
 }
