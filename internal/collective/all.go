@@ -5,6 +5,7 @@ import (
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
+	"github.com/onesided/onesided/internal/message"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -40,14 +41,18 @@ func (c *Team) Allgather(dst []byte, src Data) (err error) {
 		c.allgatherByHosts(dst, src.Bytes, 0)
 		return nil
 	}
+	if c.direct() {
+		c.allgatherDirect(dst, src.Bytes)
+		return nil
+	}
 	doubling := size&(size-1) == 0
-	direct := doubling && b.size >= longBlock && c.err == nil
-	if b.buf = dst; !direct {
+	inPlace := doubling && b.size >= longBlock && c.err == nil
+	if b.buf = dst; !inPlace {
 		b = c.even(size, b.size)
 	}
 	if doubling { // partners swap runs of blocks that are in their places
 		d := 1
-		if direct && size > 1 && !datatype.Overlap(src.Bytes, dst) { // the partner need not wait for the copy
+		if inPlace && size > 1 && !datatype.Overlap(src.Bytes, dst) { // the partner need not wait for the copy
 			c.step(me^d, src.Bytes, me^d, b.run(me^d, (me^d)+1))
 			d *= 2
 		}
@@ -59,10 +64,19 @@ func (c *Team) Allgather(dst []byte, src Data) (err error) {
 	} else {
 		c.allgather(b, src.Bytes)
 	}
-	if c.err == nil && !direct {
+	if c.err == nil && !inPlace {
 		rotate(dst, b.buf, me*b.size)
 	}
 	return nil
+}
+
+func (c *Team) allgatherDirect(dst, src []byte) {
+	b := blocks{buf: dst, size: len(src)}
+	if c.err == nil && datatype.Overlap(src, dst) {
+		mine := b.run(c.g.Me, c.g.Me+1)
+		src = mine[:copy(mine, src)]
+	}
+	c.pairwise(func(int) []byte { return src }, b)
 }
 
 // Allgatherv returns every rank's src.
@@ -91,7 +105,7 @@ func (c *Team) Alltoall(dst []byte, src Data) (err error) {
 	}
 	size, elements, tag := c.g.Size(), len(src.Bytes)/src.Type.Size, tagAlltoall
 	block := elements / size * src.Type.Size
-	if block >= longBlock {
+	if block >= longBlock || c.direct() {
 		tag |= tagLong
 	}
 	c.begin(tag, src.Type)
@@ -103,7 +117,7 @@ func (c *Team) Alltoall(dst []byte, src Data) (err error) {
 		c.alltoall(dst, src.Bytes, block)
 		return nil
 	}
-	if size > 2 { // two ranks take the same one step either way
+	if size > 2 && !c.direct() { // else all ranks take the same steps, whatever their lengths
 		c.alltoall(nil, nil, 0)
 	}
 	if c.diverged {
@@ -112,7 +126,7 @@ func (c *Team) Alltoall(dst []byte, src Data) (err error) {
 	out, in := blocks{buf: src.Bytes, size: block}, blocks{buf: dst, size: block}
 	if c.err != nil {
 		out, in = blocks{}, blocks{}
-	} else if &dst[0] == &src.Bytes[0] {
+	} else if block > 0 && &dst[0] == &src.Bytes[0] {
 		out = c.even(size, block)
 		bulk.Copy(out.buf, src.Bytes)
 	}
@@ -145,12 +159,35 @@ func (c *Team) alltoall(dst, src []byte, block int) {
 	}
 }
 
-// pairwise exchanges a block with each rank in turn.
+// atOnce is how many peers a rank exchanges with at a time.
+const atOnce = 7
+
+// direct reports whether each rank is to send straight to every other. Where a few ranks share fewer cores, a
+// message costs less than the context switch that each further step takes.
+func (c *Team) direct() bool {
+	return c.g.Node.Packed && c.g.Hosts == nil && c.g.Size() > 2 && c.g.Size() <= atOnce+1
+}
+
+// pairwise exchanges a block with every other rank.
 func (c *Team) pairwise(out func(rank int) []byte, in blocks) {
 	me, size := c.g.Me, c.g.Size()
-	for d := 1; d < size; d++ {
-		to, from := wrap(me+d, size), wrap(me+size-d, size)
-		c.step(to, out(to), from, in.run(from, from+1))
+	for first := 1; first < size && !c.broken; first += atOnce {
+		var room [atOnce]message.Pairing
+		steps := room[:min(atOnce, size-first)]
+		for i := range steps {
+			s := &steps[i]
+			s.To, s.From = wrap(me+first+i, size), wrap(me+size-first-i, size)
+			if s.Out = out(s.To); c.err == nil {
+				s.In = in.run(s.From, s.From+1)
+			}
+		}
+		o := message.Outgoing{Data: Data{Type: c.typ}, Label: message.Label{Tag: c.tag, Number: uint16(c.number)}, Err: c.err, Diverged: c.diverged}
+		c.giveUp(c.m.Steps(&o, steps, tagName(c.tag)))
+		for i := range steps {
+			if s := &steps[i]; !c.broken && (s.Got.Err != nil || s.Got.Label != o.Label) {
+				c.reject(s.From, s.Got)
+			}
+		}
 	}
 	if c.err == nil {
 		bulk.Copy(in.run(me, me+1), out(me))

@@ -15,6 +15,8 @@ func (c *Team) Barrier() (err error) {
 	switch {
 	case c.g.Hosts != nil:
 		c.barrierByHosts()
+	case c.direct():
+		c.broadcastTokens()
 	case c.g.Node.Packed && c.g.Size() > 2:
 		c.converge()
 	default:
@@ -33,6 +35,17 @@ func (c *Team) disseminate(p party) {
 	for step := 0; 1<<step < p.size; step++ {
 		c.sendToken(step, p.rank(wrap(p.me+1<<step, p.size)))
 		c.awaitToken(step, p.rank(wrap(p.me+p.size-1<<step, p.size)))
+	}
+}
+
+// broadcastTokens takes one step, in which every rank sends a token to every other.
+func (c *Team) broadcastTokens() {
+	me, size := c.g.Me, c.g.Size()
+	for d := 1; d < size; d++ {
+		c.sendToken(d, wrap(me+d, size))
+	}
+	for d := 1; d < size; d++ {
+		c.awaitToken(d, wrap(me+size-d, size))
 	}
 }
 

@@ -156,7 +156,7 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 		return err
 	}
 	n, tag := len(src.Bytes), withOp(tagAllreduce, by.Op)
-	if n >= longReduction {
+	if n >= longReduction || c.direct() && n > longestDirect {
 		tag |= tagLong
 	}
 	if hosts := c.g.Hosts; hosts != nil && (hosts.Consecutive || by.Op != 0) {
@@ -164,6 +164,11 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 	}
 	c.begin(tag, src.Type)
 	defer c.end(&err)
+	if c.direct() {
+		if c.allreduceDirect(dst, src.Bytes, by); tag&tagLong == 0 || c.err != nil {
+			return nil
+		}
+	}
 	if size := c.g.Size(); tag&(tagLong|tagByHosts) == 0 && size&(size-1) == 0 && len(dst) >= n { // the shortest way
 		sum, in := c.pair(src.Bytes)
 		if sum = c.double(&cube{size: size, me: c.g.Me}, sum, in, by); c.err == nil {
@@ -171,7 +176,7 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 		}
 		return nil
 	}
-	if c.need("dst", dst, n); n < longReduction || c.err != nil {
+	if c.need("dst", dst, n); tag&tagLong == 0 || c.err != nil {
 		sum, in := c.pair(src.Bytes[:c.nextPiece(0, n)])
 		if sum = c.allreduce(sum, sum, in, by); c.err == nil {
 			bulk.Copy(dst, sum)
@@ -186,6 +191,24 @@ func (c *Team) Allreduce(dst []byte, src Data, by Operator) (err error) {
 		at = end
 	}
 	return nil
+}
+
+// longestDirect is the most bytes of an Allreduce that every rank combines by itself.
+const longestDirect = 4 << 10
+
+// allreduceDirect takes one step. With tagLong it only shows every rank whether all have that.
+func (c *Team) allreduceDirect(dst, src []byte, by Operator) {
+	if c.need("dst", dst, len(src)); c.tag&tagLong != 0 {
+		src = nil
+	}
+	all := c.even(c.g.Size(), len(src))
+	if c.pairwise(func(int) []byte { return src }, all); c.err != nil || len(src) == 0 {
+		return
+	}
+	for rank := 1; rank < c.g.Size(); rank++ {
+		by.Combine(all.run(0, 1), all.run(rank, rank+1))
+	}
+	copy(dst, all.run(0, 1))
 }
 
 // allreduce reduces one piece, and returns the result. With tagLong that is in sum; without, src is sum, and

@@ -32,8 +32,8 @@ type Team struct {
 	tokens [stepDown + 1]tokens
 	trouble
 
-	mu        sync.Mutex // held during a collective; it guards the rest
-	abstained bool       // see confirm
+	mu        sys.Mutex // held during a collective; it guards the rest
+	abstained bool      // see confirm
 	number    uint64
 	tag       int
 	theirTag  int // of the last step

@@ -40,7 +40,7 @@ func classify(all []sys.Goroutine, sleepers int) status {
 		case len(frames) == 0:
 			result = unsure
 		case isOurs(frames[len(frames)-1]) || strings.HasPrefix(frames[len(frames)-1], "os/signal."):
-		case (isPassive || g.State == "chan receive") && isIn(followUp):
+		case (isPassive || g.State == "chan receive" || strings.Contains(frames[0], "sys.(*Mutex).")) && isIn(followUp):
 		case isPassive && !isOurs(frames[0]): // one of the library's goroutines may hold a lock of its own
 		case g.State == "chan receive" && strings.HasPrefix(frames[0], "testing."): // it waits for a test
 		default:

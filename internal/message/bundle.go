@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -26,7 +27,7 @@ type bundle struct {
 	deferred progress.Deferred
 	filled   atomic.Bool
 
-	mu     sync.Mutex // held while it is sent; no delivery takes it
+	mu     sys.Mutex // held while it is sent; no delivery takes it
 	data   *[]byte
 	credit int // that its messages need
 }

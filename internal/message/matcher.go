@@ -3,10 +3,10 @@
 package message
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -38,7 +38,7 @@ type Matcher struct {
 	bundles   atomic.Pointer[[]atomic.Pointer[bundle]] // by rank; nil before the first Isend
 	vainSince atomic.Int64                             // see polledInVain
 
-	mu        sync.Mutex
+	mu        sys.Mutex
 	boxes     [2]mailbox // of point-to-point messages, and of collectives
 	serial    uint64     // counts the transfers
 	moving    map[uint32]*transfer

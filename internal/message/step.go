@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/errcodec"
@@ -40,18 +41,10 @@ type Incoming struct {
 // Step sends one message while it receives another, of any tag, unless from is -1. Its error says that
 // a member has failed or the group has stopped; all other trouble is in the result.
 func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Incoming, err error) {
-	var offer *transfer
-	switch got.Label = out.Label; {
-	case out.To < 0:
-	case out.Err == nil && from >= 0 && len(out.Bytes) > eagerLimit:
-		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited|flagExchanging, out.Number)
-	case out.Err == nil:
-		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited, out.Number)
-	default:
-		err = m.sendError(out)
-	}
+	got.Label = out.Label
+	offer, err := m.beginSend(out, from >= 0)
 	if err != nil {
-		return got, group.Blame(out.To, err)
+		return got, err
 	}
 	if from >= 0 && offer == nil && out.Err == nil {
 		if _, ok := m.receiveInline(Data{in, out.Type}, from, out.Tag, flagCollective, out.Number); ok {
@@ -63,21 +56,78 @@ func (m *Matcher) Step(out *Outgoing, from int, in []byte, what string) (got Inc
 		m.startReceive(t, Data{in, out.Type}, from, AnyTag, flagCollective)
 	}
 	if offer != nil {
-		if err = group.Blame(out.To, m.endSend(offer, what)); from >= 0 {
-			m.abandon(t, err) // its sender may be waiting for this rank to give up
-		}
+		err = group.Blame(out.To, m.endSend(offer, what))
 	}
 	if from < 0 {
 		return got, err
 	}
-	if m.await(t, what, from); !t.hopeless {
-		got = Incoming{Label{int(t.tag), t.number}, t.err, t.flags&flagError != 0, t.flags&flagDiverged != 0}
-	} else if err == nil {
-		err = t.err
-	}
+	err = m.endReceive(t, &got, from, what, err)
 	t.buf, t.err, t.size, t.moved, t.placing, t.hopeless = nil, nil, 0, 0, false, false
 	t.ready, t.timing = atomic.Bool{}, nil
 	return got, err
+}
+
+// A Pairing is the peers and buffers of one of the steps of Steps, and then its result.
+type Pairing struct {
+	To, From int
+	Out, In  []byte
+	Got      Incoming
+
+	offer, receive *transfer
+}
+
+// Steps takes several steps at once, so that none waits for the peers of another. Their messages are like out.
+func (m *Matcher) Steps(out *Outgoing, steps []Pairing, what string) (err error) {
+	for i := range steps {
+		s := &steps[i]
+		s.Got.Label, s.receive = out.Label, spareTransfers.Get().(*transfer)
+		if out.To, out.Bytes = s.To, s.Out; err == nil {
+			s.offer, err = m.beginSend(out, true)
+		}
+	}
+	for i := range steps {
+		m.startReceive(steps[i].receive, Data{steps[i].In, out.Type}, steps[i].From, AnyTag, flagCollective)
+	}
+	for i := range steps {
+		if s := &steps[i]; s.offer != nil {
+			m.abandon(s.offer, err)
+			err = cmp.Or(err, group.Blame(s.To, m.endSend(s.offer, what)))
+		}
+	}
+	for i := range steps {
+		s := &steps[i]
+		err = m.endReceive(s.receive, &s.Got, s.From, what, err)
+		s.receive.recycle()
+	}
+	return err
+}
+
+// beginSend sends a step's message, or else returns the transfer of its offer.
+func (m *Matcher) beginSend(out *Outgoing, receives bool) (offer *transfer, err error) {
+	switch {
+	case out.To < 0:
+	case out.Err != nil:
+		err = m.sendError(out)
+	case receives && len(out.Bytes) > eagerLimit:
+		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited|flagExchanging, out.Number)
+	default:
+		offer, err = m.startSend(out.Data, out.To, out.Tag, flagCollective|flagAwaited, out.Number)
+	}
+	if err != nil {
+		return nil, group.Blame(out.To, err)
+	}
+	return offer, nil
+}
+
+// endReceive waits for a step's receive, and returns the step's first error. After an earlier one it gives the
+// receive up, whose sender may be waiting for this rank to give up.
+func (m *Matcher) endReceive(t *transfer, got *Incoming, from int, what string, earlier error) error {
+	m.abandon(t, earlier)
+	if m.await(t, what, from); t.hopeless {
+		return cmp.Or(earlier, t.err)
+	}
+	*got = Incoming{Label{int(t.tag), t.number}, t.err, t.flags&flagError != 0, t.flags&flagDiverged != 0}
+	return earlier
 }
 
 func (m *Matcher) sendError(out *Outgoing) error {

@@ -34,16 +34,16 @@ func (t *Timings) For(size int) *Timing { return &t[min(bits.Len(uint(size>>16))
 
 // Choose returns the cheapest way up to last. Now and then it returns another, and so it does at first.
 func (t *Timing) Choose(last Way) (way Way) {
-	const first, period, trial = 8, 128, 3 // the first of a trial finds the data in the wrong cache
-	least := t.cost[Across].Load()
+	const period, trial = 256, 2 // the first of a trial finds the data in the wrong cache
+	least, n, ways := t.cost[Across].Load(), t.count.Add(1)-1, uint32(last+1)
 	for other := Streamed; other <= last; other++ {
 		if cost := t.cost[other].Load(); cost < least {
 			way, least = other, cost
 		}
 	}
-	switch n := t.count.Add(1); {
-	case n <= first: // the very first also pays for page faults
-		return Way(n % uint32(last+1))
+	switch {
+	case n < trial*ways:
+		return Way(n / trial)
 	case n%period < trial:
 		return (way + 1 + Way(n/period%uint32(last))) % (last + 1)
 	}

@@ -17,6 +17,8 @@ const (
 	// scheduler tick each time, while a sleeper is let in at once.
 	slowYield   = time.Millisecond
 	backoffTime = 20 * time.Millisecond
+	// No backoff follows a slow yield if there was none for this many times its length.
+	rareSlowYield = 4
 	// With more ranks than this to a core, a yield takes that long though nobody computes. If they all
 	// slept then, each wake-up would restart the runtime's monitor thread, and yields would stay slow.
 	oversubscription = 16
@@ -35,7 +37,8 @@ type yieldState struct {
 	shared       atomic.Int32 // the quick yields to go until the core counts as this rank's own
 
 	// These belong to the waiter that leads.
-	taken     int // yields in a row
+	slowUntil time.Duration // the end of the last slow yield, or of its backoff
+	taken     int           // yields in a row
 	stay      time.Duration
 	stayUntil time.Duration
 }
@@ -53,12 +56,15 @@ func (e *Engine) yield() bool {
 	sys.Yield()
 	switch now := sys.Now(); {
 	case e.Rivals > oversubscription*e.Cores:
+	case now-before > slowYield && before-e.slowUntil > rareSlowYield*(now-before):
+		e.slowUntil = now
 	case now-before > slowYield:
 		backoff := backoffTime
 		if !e.Crowded() { // then the core went to a stranger, and will again
 			backoff = min(max(backoff, 20*(now-before)), time.Second)
 		}
 		e.backoffUntil.Store(int64(now + backoff))
+		e.slowUntil = now + backoff
 		e.shared.Store(0) // no quick yield could say so during the backoff
 	case e.Crowded():
 	case now-before > takenYield:

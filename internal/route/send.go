@@ -73,6 +73,9 @@ func (r *Router) post(to int, m message, clone, once bool) {
 	r.order.Message()
 	box := &r.outboxes[to]
 	box.sent.raise(&m.h)
+	if box.length.Load() == 0 && r.engine.Peers[to].Send(to, m.h, m.payload, m.mode) {
+		return
+	}
 	box.mu.Lock()
 	defer box.mu.Unlock()
 	if !box.busy && r.engine.Peers[to].Send(to, m.h, m.payload, m.mode) || box.lost.Load() || r.engine.Closed() {

@@ -2,6 +2,7 @@ package sys
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -20,12 +21,14 @@ const futexWait, futexWake = 0, 1
 func Sleep(word *atomic.Uint32, value uint32, timeout time.Duration) {
 	var limit *unix.Timespec
 	if timeout > 0 {
-		t := unix.NsecToTimespec(int64(timeout))
-		limit = &t
+		limit = spareLimits.Get().(*unix.Timespec)
+		defer spareLimits.Put(limit)
+		*limit = unix.NsecToTimespec(int64(timeout))
 	}
-	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
-		uintptr(unsafe.Pointer(limit)), 0, 0)
+	_, _ = Block(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value), uintptr(unsafe.Pointer(limit)))
 }
+
+var spareLimits = sync.Pool{New: func() any { return new(unix.Timespec) }}
 
 // FutexWait is Sleep for a short time, in which the thread keeps its P. The scheduler sees nothing of it.
 func FutexWait(word *atomic.Uint32, value uint32, timeout time.Duration) {

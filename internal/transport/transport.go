@@ -30,7 +30,8 @@ type Transport interface {
 
 	// Send puts a message on its way at once; payload is the caller's again on return. It reports
 	// false, having sent nothing, if the peer is lost or the transport closed, or if it would have
-	// to wait for longer than mode allows. A Receiver's methods may call it only without Wait.
+	// to wait for longer than mode allows. A Receiver's methods may call it only without Wait,
+	// and one with Wait may deliver.
 	Send(peer int, h Header, payload []byte, mode Mode) bool
 	// Poll delivers what has arrived, unless another goroutine is doing so, and reports whether
 	// there was anything. It never waits.

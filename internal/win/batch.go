@@ -16,6 +16,10 @@ const (
 	// dynamic window that costs a look-up first.
 	largest        = maxElement
 	largestDynamic = 128 << 10
+	// Over shared memory a message costs less than a copy of more than this into a batch.
+	largestShared = 1 << 10
+	// getsAhead is how many pieces of a get are asked for beside the next, so that all fit in an inbox.
+	getsAhead = 3
 	// Large accumulates and layouts pass through a buffer at the target, in pieces that stay in the cache.
 	longestPiece = 256 << 10
 
@@ -46,7 +50,7 @@ func (l *link) start(v *View, o *operation) error {
 			return o.unattached()
 		}
 	}
-	if large && l.timings != nil && o.action < Accumulate && o.awaited == nil {
+	if large && l.timings != nil && o.at.Count()*v.unit.Size > largest && o.action < Accumulate && o.awaited == nil {
 		var err error
 		if o.copied, err = l.copyAcross(v, o); err != nil || o.copied && !o.notifies {
 			return err
@@ -73,7 +77,7 @@ func (l *link) start(v *View, o *operation) error {
 
 func (l *link) isLarge(v *View, o *operation) bool {
 	size := o.at.Count() * v.unit.Size
-	if size <= largest || o.action > Accumulate || l.swap {
+	if size <= l.batched || o.action > Accumulate || l.swap {
 		return false
 	}
 	_, at := o.at.Run()
@@ -237,6 +241,9 @@ func (l *link) sendLarge(v *View, o *operation) error {
 				}
 				if err == nil { // no reply would end Leave's wait for one that was not sent
 					l.lastGet = l.lastRead
+				}
+				if err == nil && left > 0 && l.timings != nil && !o.tracked && l.lastGet > getsAhead {
+					err = l.await(l.lastGet-getsAhead, false)
 				}
 				continue
 			}

@@ -3,9 +3,9 @@ package win
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -51,7 +51,7 @@ type epochs struct {
 	mode atomic.Uint32
 	lazy atomic.Pointer[endpoint] // the last target of a Lock that may not have been asked yet
 
-	mu      sync.Mutex  // guards changes of mode, and the rest; never held in a wait
+	mu      sys.Mutex   // guards changes of mode, and the rest; never held in a wait
 	opened  []*endpoint // the epoch states that a fence or Start has opened; a busy call's own
 	exposed bool
 	freeing bool

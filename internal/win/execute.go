@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
@@ -117,9 +118,9 @@ func (t *task) do(w *Window) fault {
 	}
 	switch mem, plain := t.bytes(), t.form&shaped == 0; {
 	case t.action == Put && plain:
-		copy(mem, t.src)
+		bulk.Copy(mem, t.src)
 	case t.action == Get && plain:
-		copy(t.dst, mem)
+		bulk.Copy(t.dst, mem)
 	case t.action == Put:
 		t.at.Unpack(mem, t.src, t.unit, t.skip)
 	case t.action == Get:

@@ -3,13 +3,13 @@ package win
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/node"
 	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -19,14 +19,15 @@ const mostAsked = 64
 // A link carries one window's operations to one rank that this rank cannot map.
 type link struct {
 	*endpoint
-	swap   bool             // data changes its byte order on the way
-	simple bool             // puts may take the short way, by append
-	most   int              // bytes in a batch, a reply or a piece of an accumulate
-	remote transport.Remote // nil without RDMA
-	bounce *bounce          // nil unless RDMA crosses byte orders
+	swap    bool             // data changes its byte order on the way
+	simple  bool             // puts may take the short way, by append
+	batched int              // the most bytes of a contiguous operation that joins a batch
+	most    int              // bytes in a batch, a reply or a piece of an accumulate
+	remote  transport.Remote // nil without RDMA
+	bounce  *bounce          // nil unless RDMA crosses byte orders
 
 	// mu is held while a message is built and sent. No delivery takes it.
-	mu         sync.Mutex
+	mu         sys.Mutex
 	buffer     *buffer // nil while the batch is empty
 	batch      []byte
 	tail       tail
@@ -63,6 +64,9 @@ func newLink(e *endpoint) *link {
 		if l.swap {
 			l.bounce = new(bounce)
 		}
+	}
+	if l.batched = largest; target.Shared && w.flavor != FlavorDynamic {
+		l.batched = largestShared
 	}
 	l.deferred.Flush, l.deferred.Few = l.pushRequests, 1
 	if target.Shared && (w.flavor == FlavorCreate || w.flavor == FlavorAllocate) { // only these know the target's own address

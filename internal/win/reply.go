@@ -5,10 +5,10 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/node"
@@ -19,7 +19,7 @@ import (
 
 // replies is the side of a link that deliveries use.
 type replies struct {
-	reading   sync.Mutex
+	reading   sys.Mutex
 	reads     []read // from next on, those that await their data, oldest first
 	next      int
 	stopwatch stopwatch
@@ -215,7 +215,7 @@ func (l *link) onReply(h *transport.Header, payload []byte) bool {
 	}
 	l.keepFault(fault(h.X).err(l.w))
 	if s := &l.stopwatch; s.number == h.Y {
-		l.timings.For(s.size).Record(node.Streamed, s.size, (sys.Now()-s.began)*5/4) // it has also taken the target's time
+		l.timings.For(s.size).Record(node.Streamed, s.size, sys.Now()-s.began)
 	}
 	l.answered.Store(h.Y)
 	l.w.g.Wake(eventReply + uint64(l.rank))
@@ -225,7 +225,7 @@ func (l *link) onReply(h *transport.Header, payload []byte) bool {
 // move copies a payload, unless the transport has put it in its place.
 func move(dst, payload []byte) {
 	if len(payload) > 0 && &dst[0] != &payload[0] {
-		copy(dst, payload)
+		bulk.Copy(dst, payload)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -142,7 +143,7 @@ func (in *inbox) append(from int, h transport.Packed, payload []byte) bool {
 	}
 	c := &in.cells[tail%cellCount]
 	if size > inlineSize {
-		copy(in.bulk[(bulkEnd-padded(size))%bulkSize:], payload)
+		bulk.Copy(in.bulk[(bulkEnd-padded(size))%bulkSize:], payload)
 		binary.LittleEndian.PutUint64(c.inline[:], uint64(bulkEnd)<<32|uint64(size))
 		c.sender.set(uint32(from)<<8 | inBulk)
 	} else {

@@ -127,14 +127,18 @@ type source Transport
 // A rank that waits again and again gets many of its messages between two waits, and waking the
 // transport's goroutine for those only takes a core away. So once a waiter has delivered in its place, that
 // goroutine sleeps for a lease, in which a sender rings only if it waits in vain.
-const lease = time.Millisecond
+// It is renewed, for twice as long, while waiters go on delivering.
+const shortestLease, longestLease = time.Millisecond, 8 * time.Millisecond
 
 func (s *source) Sleep() bool {
 	t, in := (*Transport)(s), s.inbox
 	for !t.closed.Load() {
-		state, timeout := uint32(yes), time.Duration(0)
-		if s.rung && s.BusyPolled() && !t.cfg.Crowded {
-			state, timeout = leased, lease
+		state := uint32(yes)
+		if (s.rung || s.lease != 0) && s.head.Load() != s.served || s.rung && s.BusyPolled() {
+			state, s.lease = leased, min(max(2*s.lease, shortestLease), longestLease)
+		}
+		if state != leased || t.cfg.Crowded {
+			state, s.lease = yes, 0
 		}
 		s.served, s.rung = t.head.Load(), false
 		if in.asleep.Store(state); t.closed.Load() {
@@ -146,7 +150,7 @@ func (s *source) Sleep() bool {
 			return true
 		}
 		t.sleeps.Add(1)
-		sys.Sleep(&in.asleep, state, timeout)
+		sys.Sleep(&in.asleep, state, s.lease)
 		s.rung = in.asleep.Load() == 0
 	}
 	return false

@@ -57,8 +57,9 @@ type Transport struct {
 	unrung [8]atomic.Pointer[peer] // see Urge
 
 	// These belong to the transport's goroutine.
-	served uint32 // head, when it last looked
-	rung   bool   // a message has ended its last sleep
+	served uint32        // head, when it last looked
+	lease  time.Duration // of its last sleep, or 0
+	rung   bool          // a message has ended its last sleep
 
 	closed  atomic.Bool
 	done    chan struct{}

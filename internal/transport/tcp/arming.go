@@ -12,11 +12,12 @@ import (
 
 // A rank that waits again and again, as in a loop of collectives, gets many of its messages between
 // two waits. Waking the background goroutine for those costs several round trips. So after a run of
-// short gaps the poller stays disarmed for a lease, which later waits renew before it ends.
+// short gaps the poller stays disarmed for a lease, which later waits renew before it ends. It grows
+// with the run, since each renewal is a system call; a gap is short if it is under half of it.
 const (
-	lease     = 250 * time.Microsecond
-	shortGap  = 100 * time.Microsecond
-	shortGaps = 4
+	shortestLease = 250 * time.Microsecond
+	longestLease  = 2 * time.Millisecond
+	shortGaps     = 4
 )
 
 // arming decides whether an arrival wakes the background goroutine.
@@ -28,7 +29,8 @@ type arming struct {
 	disarmed    atomic.Bool // written under armMu
 	closed      bool
 
-	left   time.Duration // when an busy-poller last left
+	began  time.Duration // when the run of short gaps did
+	left   time.Duration // when a busy-poller last left
 	gaps   int           // the short ones in a row, up to shortGaps
 	leased bool
 	until  time.Duration // the timer fires no sooner
@@ -39,7 +41,8 @@ func (p *poller) busyPoll(delta int) {
 	p.armMu.Lock()
 	defer p.armMu.Unlock()
 	p.busyPollers += delta
-	switch now := sys.Now(); {
+	now := sys.Now()
+	switch lease := min(max((p.left-p.began)/8, shortestLease), longestLease); {
 	case delta < 0:
 		p.left, p.leased = now, p.gaps == shortGaps && !p.expected && !p.closed
 		if p.leased && p.until-now < lease/2 {
@@ -47,10 +50,10 @@ func (p *poller) busyPoll(delta int) {
 			// Setting a timer that exists cannot fail.
 			_ = unix.TimerfdSettime(p.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(lease))}, nil)
 		}
-	case now-p.left < shortGap:
+	case p.busyPollers > 1 || now-p.left < lease/2:
 		p.gaps = min(p.gaps+1, shortGaps)
 	default:
-		p.gaps = 0
+		p.gaps, p.began = 0, now
 	}
 	p.arm()
 }

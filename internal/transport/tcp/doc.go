@@ -12,7 +12,7 @@
 //   - A payload is at most 1 MiB. Quiet is ignored, and More is MSG_MORE. A rank does not send
 //     to itself.
 //   - When a rank stops polling after a run of waits in quick succession, and nobody sleeps, the
-//     next message may lie for up to 250 µs.
+//     next message may lie for 250 µs, or for an eighth of that run, up to 2 ms.
 //   - A rank listens on at most 8 addresses, IPv4 first, and no link-local one. A
 //     dialer gives one a head start of 25 ms before it also tries the next.
 //   - An idle connection costs a descriptor and under 2 KiB, and no goroutine. Encryption adds

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -17,8 +18,9 @@ import (
 // on the outer set, which holds the inner one. One system call thus silences or arms all sockets.
 type poller struct {
 	inner, outer int
-	wakeup       int // an eventfd in the outer set
-	timer        int // a timerfd there, which ends a lease
+	wakeup       int                // an eventfd in the outer set
+	timer        int                // a timerfd there, which ends a lease
+	woken        [3]unix.EpollEvent // of the outer set
 
 	mu       sync.Mutex // held while reading, and across every call of the Receiver
 	receiver transport.Receiver
@@ -100,9 +102,12 @@ func (p *poller) ready() []unix.EpollEvent {
 // sleep waits for a readable link while the poller is armed, or for interrupt. It reports false if
 // a signal or the end of a lease came instead.
 func (p *poller) sleep() bool {
-	var events [3]unix.EpollEvent
-	n, _ := unix.EpollWait(p.outer, events[:], -1)
-	for _, event := range events[:max(n, 0)] {
+	const forever = ^uintptr(0)
+	n, errno := sys.Block(unix.SYS_EPOLL_PWAIT, uintptr(p.outer), uintptr(unsafe.Pointer(&p.woken[0])), uintptr(len(p.woken)), forever)
+	if errno != 0 {
+		return false
+	}
+	for _, event := range p.woken[:n] {
 		if event.Fd == int32(p.timer) {
 			p.endLease()
 			n--

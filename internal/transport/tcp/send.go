@@ -1,11 +1,17 @@
 package tcp
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
 )
+
+// longSend is the payload from which a sender that may wait counts as polling. It reads if its socket is full.
+const longSend = 16 << 10
 
 func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
 	debug.Assert(len(payload) <= maxPayload, e.cfg.Rank, "a payload fits in a frame")
@@ -28,6 +34,10 @@ func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode trans
 	putHead((*[headSize]byte)(head), messageFrame, &h, size)
 	if size <= inlineSize-headSize {
 		head, payload = append(head, payload...), nil
+	}
+	if size >= longSend && mode&transport.Wait != 0 && !e.cfg.Crowded {
+		e.poller.busyPoll(1)
+		defer e.poller.busyPoll(-1)
 	}
 	e.transmit(l, head, payload, mode)
 	e.counts.framesOut.Add(1)
@@ -69,7 +79,9 @@ func (e *endpoint) transmit(l *link, head, body []byte, mode transport.Mode) {
 	a, b, err := l.write(a, b, mode&transport.More != 0)
 	if err == nil && len(a)+len(b) > 0 {
 		if e.counts.stalls.Add(1); mode&transport.Wait != 0 {
-			a, b, err = e.drain(l, a, b, mode)
+			if a, b, err = e.spin(l, a, b); err == nil && len(a)+len(b) > 0 {
+				a, b, err = e.drain(l, a, b, mode)
+			}
 		}
 	}
 	if l.record(head, body, err == nil && len(a)+len(b) == 0); err == nil && len(a)+len(b) > 0 {
@@ -104,6 +116,20 @@ func (e *endpoint) postpone(l *link, held *buffer, head, body []byte) {
 		_, _, err := e.drain(l, head, nil, transport.Wait)
 		e.finish(l, held, err)
 	})
+}
+
+// spin writes more of a frame for as long as the socket soon makes room. It delivers meanwhile, since the peer
+// may be sending as much.
+func (e *endpoint) spin(l *link, head, body []byte) (restOfHead, restOfBody []byte, err error) {
+	const soon = 300 * time.Microsecond
+	for moved := sys.Now(); err == nil && len(head)+len(body) > 0 && !e.cfg.Crowded && sys.Now()-moved < soon; {
+		if left := len(head) + len(body); !e.Poll() && !l.socket.awaitRoom(0) {
+			sys.Yield()
+		} else if head, body, err = l.write(head, body, false); len(head)+len(body) < left {
+			moved = sys.Now()
+		}
+	}
+	return head, body, err
 }
 
 // drain writes the rest of a frame as the socket makes room, for as long as mode waits. Meanwhile the
