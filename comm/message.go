@@ -90,7 +90,7 @@ func Irecv[T any](c *Comm, buf []T, from, tag int) (*Receive, error) {
 	if err != nil {
 		return nil, call.End(0, err)
 	}
-	r.Request = cmp.Or((*rma.Request)(req), finished)
+	r.Request = (*rma.Request)(req)
 	return r, call.End(len(d.Bytes), nil)
 }
 

@@ -116,7 +116,7 @@ func sleepForAny(ctx context.Context, driver request.Driver, reqs []*Request) er
 	for _, r := range reqs {
 		if r != nil {
 			add(reflect.ValueOf(r.state().Done()))
-			allOwned = allOwned && r.state().Owned()
+			allOwned = allOwned && r.state().Owner() != nil
 		}
 	}
 	if len(cases) > most {

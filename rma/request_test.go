@@ -36,7 +36,7 @@ func (d *driver) Await(_ context.Context, wait func(<-chan struct{})) error {
 }
 
 func (d *driver) pending() (r *rma.Request, complete func(error)) {
-	s := request.New(d)
+	s := request.New(&request.Source{Driver: d})
 	return (*rma.Request)(s), s.Complete
 }
 

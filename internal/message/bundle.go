@@ -28,11 +28,12 @@ type bundle struct {
 	filled   atomic.Bool
 
 	mu     sys.Mutex // held while it is sent; no delivery takes it
-	data   *[]byte
+	data   *[bundleCredit]byte
+	size   int
 	credit int // that its messages need
 }
 
-var spareBundles = sync.Pool{New: func() any { return new([]byte) }}
+var spareBundles = sync.Pool{New: func() any { return new([bundleCredit]byte) }}
 
 func (m *Matcher) bundleTo(to int) *bundle {
 	if m.bundles.Load() == nil {
@@ -58,9 +59,10 @@ func (b *bundle) add(d Data, tag int) bool {
 	b.mu.Lock()
 	ok := g.Err() == nil && (b.data != nil || b.begin()) && b.credit+cost <= bundleCredit
 	if ok {
-		le := binary.LittleEndian
-		data := le.AppendUint32(le.AppendUint32(le.AppendUint32(*b.data, uint32(tag)), d.Type.Signature), uint32(len(d.Bytes)))
-		*b.data, b.credit = append(data, d.Bytes...), b.credit+cost
+		room := b.data[b.size:]
+		binary.LittleEndian.PutUint64(room, uint64(d.Type.Signature)<<32|uint64(tag))
+		binary.LittleEndian.PutUint32(room[8:], uint32(len(d.Bytes)))
+		b.size, b.credit = b.size+bundledHead+copy(room[bundledHead:], d.Bytes), b.credit+cost
 	}
 	if b.mu.Unlock(); ok {
 		g.Node.Progress.Defer(&b.deferred)
@@ -74,7 +76,7 @@ func (b *bundle) begin() bool {
 		return false
 	}
 	flow.charge(world, bundleCredit)
-	b.data = spareBundles.Get().(*[]byte)
+	b.data = spareBundles.Get().(*[bundleCredit]byte)
 	b.filled.Store(true)
 	return true
 }
@@ -86,9 +88,8 @@ func (b *bundle) header() transport.Header {
 // end follows the sending.
 func (b *bundle) end() {
 	b.m.flow.unspend(b.m.g.World(b.to), bundleCredit-b.credit)
-	*b.data = (*b.data)[:0]
 	spareBundles.Put(b.data)
-	b.data, b.credit = nil, 0
+	b.data, b.size, b.credit = nil, 0, 0
 	b.filled.Store(false)
 }
 
@@ -100,7 +101,7 @@ func (b *bundle) send() (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.data != nil {
-		if err = b.m.g.Send(b.to, b.header(), *b.data, transport.Quiet); err == nil {
+		if err = b.m.g.Send(b.to, b.header(), b.data[:b.size], transport.Quiet); err == nil {
 			b.end()
 		}
 	}
@@ -114,7 +115,7 @@ func (b *bundle) trySend() bool {
 	}
 	defer b.mu.Unlock()
 	if g := b.m.g; b.data != nil {
-		if g.TrySend(b.to, b.header(), *b.data, transport.Quiet) != nil && g.Gone(b.to) == nil && !g.IsShut() {
+		if g.TrySend(b.to, b.header(), b.data[:b.size], transport.Quiet) != nil && g.Gone(b.to) == nil && !g.IsShut() {
 			return false
 		}
 		b.end()
@@ -129,7 +130,7 @@ func (m *Matcher) Departing() {
 		if b := (*all)[to].Load(); b != nil {
 			b.mu.Lock()
 			if b.data != nil {
-				m.g.Post(to, b.header(), *b.data, transport.Quiet)
+				m.g.Post(to, b.header(), b.data[:b.size], transport.Quiet)
 				b.end()
 			}
 			b.mu.Unlock()
@@ -153,11 +154,12 @@ func (m *Matcher) matchBundle(from int, b []byte) []byte {
 		tag, signature, data := le.Uint32(b), le.Uint32(b[4:]), b[bundledHead:][:le.Uint32(b[8:])]
 		b = b[bundledHead+len(data):]
 		e := envelope{int32(from), int32(tag)}
-		if t := box.receives.head; plain && t != nil && t.matches(e) && len(t.buf) == len(data) && t.typ.Matches(signature) {
+		if t := box.receives.head; plain && t != nil && t.pending != nil && t.matches(e) && len(t.buf) == len(data) && t.typ.Matches(signature) {
 			box.receives.take(t)
-			t.envelope, t.size = e, copy(t.buf, data)
-			owed += len(data) + overhead
-			m.finish(t)
+			owed += copy(t.buf, data) + overhead
+			p := t.pending
+			t.buf, t.pending = nil, nil
+			m.settle(p, e, count(len(data), t.typ), nil)
 		} else {
 			m.match(&transport.Header{Kind: kindEager, A: uint32(from), B: tag, X: uint64(signature), Y: uint64(len(data))}, data)
 		}

@@ -37,7 +37,7 @@ type credits struct {
 
 // NewFlowControl returns a rank's flow control.
 func NewFlowControl(n *node.Node) *FlowControl {
-	return &FlowControl{node: n, credits: make([]credits, len(n.Peers)), deferred: request.NewDeferred(&n.Progress)}
+	return &FlowControl{node: n, credits: make([]credits, len(n.Peers)), deferred: request.NewDeferred(&n.Requests)}
 }
 
 // spend takes the credit for a message of n bytes, if there is enough.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -30,10 +31,11 @@ const (
 
 // Matcher is one rank's messages and receives on a group.
 type Matcher struct {
-	g       *group.Group
-	flow    *FlowControl
-	stepErr func(peer int) error // why the current collective cannot end, or nil
-	step    transfer             // the receive of that collective
+	g        *group.Group
+	flow     *FlowControl
+	stepErr  func(peer int) error // why the current collective cannot end, or nil
+	receives request.Source       // of its Pendings
+	step     transfer             // the receive of that collective
 
 	bundles   atomic.Pointer[[]atomic.Pointer[bundle]] // by rank; nil before the first Isend
 	vainSince atomic.Int64                             // see polledInVain
@@ -43,13 +45,15 @@ type Matcher struct {
 	serial    uint64     // counts the transfers
 	moving    map[uint32]*transfer
 	ticket    uint32
-	spare     []*transfer      // zeroed
+	spare     []*transfer      // ready for post
 	discarded transport.Header // of the first message of a collective that was thrown away
 }
 
 // Init attaches the matcher to a group.
 func (m *Matcher) Init(g *group.Group, flow *FlowControl, stepErr func(peer int) error) {
 	m.g, m.flow, m.stepErr = g, flow, stepErr
+	m.receives.Owner = (*owner)(m)
+	m.receives.Driver = &flow.node.Progress
 	g.Attach(group.MessageKinds, m)
 }
 

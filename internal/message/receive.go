@@ -3,13 +3,11 @@ package message
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/errcodec"
 	"github.com/onesided/onesided/internal/group"
-	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
@@ -73,108 +71,6 @@ func (m *Matcher) receiveInline(d Data, from, tag int, flags uint8, number uint1
 	}
 	m.g.Node.Shared.Consume(ok)
 	return got, ok
-}
-
-// Pending is a receive that nobody waits in. It is small, as each Irecv allocates one.
-type Pending struct {
-	m    *Matcher
-	t    *transfer // nil once it is complete; guarded by the matcher's lock
-	from int32
-	envelope
-	count int
-	state request.State
-}
-
-// mostSpare bounds the transfers that a matcher keeps for later Pendings.
-const mostSpare = 256
-
-// StartReceive is Receive that does not wait. It fills in p, and returns its request.
-func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.State, error) {
-	if err := m.checkEnvelope(d.Type, from, tag, true); err != nil {
-		return nil, err
-	}
-	p.m = m
-	if from == ProcNull {
-		p.envelope = envelope{ProcNull, AnyTag}
-		return nil, nil
-	}
-	p.from = int32(from)
-	p.state.Init(&m.g.Node.Progress, p)
-	m.mu.Lock()
-	if last := len(m.spare) - 1; last >= 0 {
-		p.t, m.spare = m.spare[last], m.spare[:last]
-	} else {
-		p.t = new(transfer)
-	}
-	p.t.pending = p
-	m.post(p.t, d, from, tag, flagUnneeded)
-	m.mu.Unlock()
-	return &p.state, nil
-}
-
-// finish completes the receive. The caller holds the matcher's lock.
-func (p *Pending) finish() {
-	m, t, err := p.m, p.t, p.t.err
-	p.t, p.envelope, p.count = nil, t.envelope, count(t.size, t.typ)
-	if *t = (transfer{}); len(m.spare) < mostSpare {
-		m.spare = append(m.spare, t)
-	}
-	p.state.Complete(group.Named("comm.Irecv", int(p.peer), err))
-}
-
-// Need implements request.Owner. From here on the receive fails if its source departs.
-func (p *Pending) Need() {
-	m := p.m
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if t := p.t; t != nil && t.queued && t.peer != AnySource {
-		t.flags &^= flagUnneeded
-		m.g.Follow(int(t.peer))
-		m.check(t)
-	}
-}
-
-// Polled implements request.Owner.
-func (p *Pending) Polled() {
-	if p.m.polledInVain(int(p.from)) {
-		p.Need()
-	}
-}
-
-// polledInVain notes a poll for a message, and reports whether all polls have for long been of sources
-// that have departed. A program that polls several needs none of them in particular.
-func (m *Matcher) polledInVain(from int) bool {
-	const long = 500 * time.Millisecond
-	if from != AnySource {
-		m.g.Follow(from)
-	}
-	switch since := m.vainSince.Load(); {
-	case from != AnySource && m.g.Absent(from) != nil:
-		now := int64(sys.Now())
-		return !m.vainSince.CompareAndSwap(0, now) && since != 0 && now-since > int64(long)
-	case since != 0:
-		m.vainSince.Store(0)
-	}
-	return false
-}
-
-// Status describes the message, or is NoStatus until the receive is complete.
-func (p *Pending) Status() Status {
-	if p.m == nil || !p.state.Finished() {
-		return NoStatus
-	}
-	return Status{int(p.peer), int(p.tag), p.count}
-}
-
-// Cancel completes the receive with no message, unless one has been matched.
-func (p *Pending) Cancel() bool {
-	if p.m == nil {
-		return false
-	}
-	p.m.g.Node.Progress.Poll()
-	p.m.mu.Lock()
-	defer p.m.mu.Unlock()
-	return p.t != nil && p.m.cancel(p.t)
 }
 
 // cancel withdraws a receive that has no message. The caller holds the lock.

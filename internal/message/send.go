@@ -129,7 +129,7 @@ func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, er
 	t, mode := spareTransfers.Get().(*transfer), transport.Quiet
 	t.envelope, t.flags, t.sending, t.buf = envelope{int32(to), int32(h.B)}, flags, true, d.Bytes
 	if flags&flagAwaited == 0 {
-		t.req, mode = request.New(&m.g.Node.Progress), 0
+		t.req, mode = request.New(&m.g.Node.Requests), 0
 	}
 	m.mu.Lock()
 	if err := m.obstacle(t.peer, flags); err != nil {

@@ -117,7 +117,7 @@ func (m *Matcher) detach(t *transfer) {
 // finish hands a transfer back to its owner. The caller must not touch it again.
 func (m *Matcher) finish(t *transfer) {
 	if t.pending != nil {
-		t.pending.finish()
+		m.finishPending(t)
 		return
 	}
 	if t.req != nil {

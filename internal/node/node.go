@@ -12,6 +12,7 @@ import (
 	"github.com/onesided/onesided/internal/membership"
 	"github.com/onesided/onesided/internal/memory"
 	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/route"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/sys/debug"
@@ -30,6 +31,7 @@ type Node struct {
 	Packed bool
 
 	Progress progress.Engine
+	Requests request.Source // of those without an owner
 	Router   route.Router
 	Members  membership.View
 	Watchdog deadlock.Watchdog

@@ -55,6 +55,7 @@ func Start(cfg Config) (*Node, error) {
 	n := &Node{Rank: cfg.Job.Rank(), Peers: make([]Peer, size), Settings: cfg.Settings, job: cfg.Job}
 	n.Order.InProcess = cfg.Domain != nil
 	n.Progress.Config = progress.Config{Peers: make([]transport.Transport, size), InProcess: cfg.Domain != nil, Recorder: cfg.Recorder}
+	n.Requests.Driver = &n.Progress
 	n.Router.Init(size, &n.Progress, &n.Order, n.Members.Lose)
 	n.Members.Init(n.Rank, size, &n.Router, &n.Progress, cfg.Exit)
 	n.Watchdog.Init(n.Rank, &n.Router, &n.Progress, &n.Members)

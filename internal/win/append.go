@@ -47,9 +47,19 @@ func (v *View) joinable(size, target, disp int) (*link, uint64) {
 	return l, offset
 }
 
-// hasRoom reports whether a batch is open for one more short operation. The caller holds mu.
+// hasRoom reports whether one more short operation fits in the batch, which it begins if there is none. The caller holds mu.
 func (l *link) hasRoom() bool {
-	return l.buffer != nil && l.armed && max(len(l.batch), l.replySize)+recordSize+shortPut <= bufferSize && l.w.g.Reachable(l.rank) == nil
+	if l.w.g.Reachable(l.rank) != nil || max(len(l.batch), l.replySize)+recordSize+shortPut > bufferSize {
+		return false
+	}
+	if l.buffer == nil {
+		l.markIncomplete()
+		l.beginBatch()
+	}
+	if !l.armed {
+		l.arm()
+	}
+	return true
 }
 
 // shortPut is a multiple of 8, so that it covers the padding.
@@ -57,7 +67,7 @@ const shortPut = 256
 
 func (l *link) addPut(typ *datatype.Type, src []byte, offset uint64) {
 	t, end := &l.tail, len(l.batch)
-	if t.end != end || t.next != offset || end-t.at+len(src) > maxElement {
+	if end == 0 || t.end != end || t.next != offset || end-t.at+len(src) > maxElement {
 		t.at = end
 		l.batch = record{action: Put, kind: typ.Kind, form: uint8(typ.Align), offset: offset}.append(l.batch)
 		end += recordSize
@@ -78,7 +88,7 @@ func (v *View) appendOther(name string, a Action, op rma.Op, buf []byte, target,
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.hasRoom() || a == Get|Request && (l.replySize == 0 || !v.w.n.Progress.Holds(&l.deferred)) { // issue decides about the first
+	if a == Get|Request && (l.replySize == 0 || !v.w.n.Progress.Holds(&l.deferred)) || !l.hasRoom() { // issue decides about the first
 		return nil, false
 	}
 	r := record{a &^ Request, op, v.typ.Kind, uint8(v.typ.Align), uint32(len(buf)), offset}
@@ -89,7 +99,7 @@ func (v *View) appendOther(name string, a Action, op rma.Op, buf []byte, target,
 	}
 	pending := read{name: name, dst: buf, size: len(buf), typ: v.typ, last: true}
 	if a&Request != 0 {
-		pending.request = request.New(&v.w.n.Progress)
+		pending.request = request.New(&v.w.n.Requests)
 		v.w.n.Progress.Defer(&l.deferred)
 	}
 	l.batch, l.replySize = r.append(l.batch), l.replySize+faultSize+roundUp(len(buf), 8)

@@ -57,7 +57,7 @@ func (l *link) start(v *View, o *operation) error {
 		}
 	}
 	if o.tracked && o.action.fetches() {
-		o.request = request.New(&l.w.n.Progress)
+		o.request = request.New(&l.w.n.Requests)
 	}
 	number, err := l.issue(v, o, large)
 	if err != nil && o.action.fetches() {
@@ -132,10 +132,14 @@ func (l *link) reserve(size, replySize int) error {
 		}
 	}
 	if l.buffer == nil {
-		l.buffer = getBuffer(0)
-		l.batch, l.tail = l.buffer.bytes[:0:bufferSize], tail{}
+		l.beginBatch()
 	}
 	return nil
+}
+
+func (l *link) beginBatch() {
+	l.buffer = getBuffer(0)
+	l.batch, l.tail = l.buffer.bytes[:0:bufferSize], tail{}
 }
 
 // growBatch moves the batch to a buffer as long as a message can be, which saves packets.

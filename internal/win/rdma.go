@@ -50,7 +50,7 @@ func (l *link) startRDMA(v *View, o *operation) error {
 	case o.awaited != nil || o.borrowed:
 		return l.flushRDMA()
 	case o.tracked:
-		o.request = request.New(&l.w.n.Progress)
+		o.request = request.New(&l.w.n.Requests)
 		l.completeLater(rdmaRequest{o.request, o.name})
 	}
 	return nil

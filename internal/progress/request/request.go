@@ -21,12 +21,18 @@ type Driver interface {
 	Await(ctx context.Context, wait func(interrupt <-chan struct{})) error
 }
 
-// Owner is an operation that must know how much the program needs it. Both methods may complete the request.
+// Owner has operations that must know how much the program needs them. Both methods may complete the request.
 type Owner interface {
 	// Need says that the program sleeps until this very request is complete.
-	Need()
+	Need(*State)
 	// Polled says that the program has looked at the request, perhaps among others.
-	Polled()
+	Polled(*State)
+}
+
+// A Source is what many requests have in common.
+type Source struct {
+	Driver
+	Owner Owner // may be nil
 }
 
 // Timer is a Driver that records how long its pending requests are waited for.
@@ -43,7 +49,7 @@ type Wait struct {
 
 // BeginWait starts a wait for a request that was made by New.
 func (s *State) BeginWait() Wait {
-	if timer, ok := s.driver.(Timer); ok {
+	if timer, ok := s.source.Driver.(Timer); ok {
 		return Wait{timer, timer.BeginWait()}
 	}
 	return Wait{}
@@ -56,10 +62,9 @@ func (w Wait) End(op string, err *error) {
 	}
 }
 
-// State is a pending operation. One without a Driver is complete.
+// State is a pending operation. One without a Source is complete.
 type State struct {
-	driver Driver
-	owner  Owner                  // may be nil
+	source *Source
 	status atomic.Pointer[status] // nil while it is pending, and nobody has asked for its channel
 }
 
@@ -75,36 +80,41 @@ var succeeded, deferred = new(status), new(status)
 func (s *status) final() bool { return s != nil && s.ch == nil }
 
 // New returns a pending request.
-func New(d Driver) *State { return &State{driver: d} }
+func New(source *Source) *State { return &State{source: source} }
 
-// Init makes a zero State pending, for an operation that is an Owner.
-func (s *State) Init(d Driver, o Owner) { s.driver, s.owner = d, o }
+// Init makes a zero State pending.
+func (s *State) Init(source *Source) { s.source = source }
 
 // NewDeferred returns a request that any number of operations may share. They are complete, but their
 // messages may lie until it is waited for.
-func NewDeferred(d Driver) *State {
-	s := &State{driver: d}
+func NewDeferred(source *Source) *State {
+	s := New(source)
 	s.status.Store(deferred)
 	return s
 }
 
 // Result returns the result of a finished request to the program.
 func (s *State) Result() error {
-	if s == nil || s.driver == nil {
+	if s == nil || s.source == nil {
 		return nil
 	}
 	status := s.status.Load()
 	if status == deferred {
-		s.driver.Flush()
+		s.source.Flush()
 	}
 	return status.err
 }
 
 // Succeeded reports whether a request is complete, and leaves nothing to do or to report.
-func (s *State) Succeeded() bool { return s == nil || s.driver == nil || s.status.Load() == succeeded }
+func (s *State) Succeeded() bool { return s == nil || s.source == nil || s.status.Load() == succeeded }
 
-// Owned reports whether the request has an Owner.
-func (s *State) Owned() bool { return s.owner != nil }
+// Owner returns the Owner of a request, or nil.
+func (s *State) Owner() Owner {
+	if s.source == nil {
+		return nil
+	}
+	return s.source.Owner
+}
 
 // Complete ends the request. Only the first call counts.
 func (s *State) Complete(err error) {
@@ -115,16 +125,16 @@ func (s *State) Complete(err error) {
 	for old := s.status.Load(); !old.final(); old = s.status.Load() {
 		if s.status.CompareAndSwap(old, result) && old != nil {
 			close(old.ch)
-			s.driver.Expect(-1)
+			s.source.Expect(-1)
 		}
 	}
 }
 
 // Finished reports whether the request is complete, without polling.
-func (s *State) Finished() bool { return s == nil || s.driver == nil || s.status.Load().final() }
+func (s *State) Finished() bool { return s == nil || s.source == nil || s.status.Load().final() }
 
 // Driver returns the driver of a request that was made by New.
-func (s *State) Driver() Driver { return s.driver }
+func (s *State) Driver() Driver { return s.source.Driver }
 
 var closed = func() chan struct{} {
 	ch := make(chan struct{})
@@ -134,16 +144,16 @@ var closed = func() chan struct{} {
 
 // Done returns a channel that closes on completion.
 func (s *State) Done() <-chan struct{} {
-	if s != nil && s.driver != nil {
-		s.driver.Flush()
+	if s != nil && s.source != nil {
+		s.source.Flush()
 	}
 	if s.Finished() {
 		return closed
 	}
 	if s.status.Load() == nil {
-		s.driver.Expect(1) // first, so that Complete cannot take it back before it is counted
+		s.source.Expect(1) // first, so that Complete cannot take it back before it is counted
 		if !s.status.CompareAndSwap(nil, &status{ch: make(chan struct{})}) {
-			s.driver.Expect(-1)
+			s.source.Expect(-1)
 		}
 	}
 	if ch := s.status.Load().ch; ch != nil {
@@ -154,15 +164,15 @@ func (s *State) Done() <-chan struct{} {
 
 // Awaited is Done for a caller that waits for nothing else.
 func (s *State) Awaited() <-chan struct{} {
-	if !s.Finished() && s.owner != nil {
-		s.owner.Need()
+	if !s.Finished() && s.source.Owner != nil {
+		s.source.Owner.Need(s)
 	}
 	return s.Done()
 }
 
 // Polled tells the owner of a pending request.
 func (s *State) Polled() {
-	if !s.Finished() && s.owner != nil {
-		s.owner.Polled()
+	if !s.Finished() && s.source.Owner != nil {
+		s.source.Owner.Polled(s)
 	}
 }

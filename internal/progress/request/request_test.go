@@ -20,7 +20,7 @@ func TestDoneRacesWithComplete(t *testing.T) {
 	failure := errors.New("failure")
 	var c counter
 	for range 1000 {
-		s := New(&c)
+		s := New(&Source{Driver: &c})
 		var wg sync.WaitGroup
 		for range 2 {
 			wg.Go(func() { s.Complete(failure) })
