@@ -2,6 +2,7 @@ package comm
 
 import (
 	"cmp"
+	"context"
 	"os"
 
 	"github.com/onesided/onesided/arch"
@@ -118,12 +119,31 @@ func (c *Comm) Close() error {
 	g := c.group()
 	call := g.Begin("comm.Close", -1)
 	err := g.Close()
-	if err == nil && g.IsWorld() {
+	if g.HasLeft() {
+		err = nil
+	} else if err == nil && g.IsWorld() {
 		err = c.core().Team().Leftover()
 	}
 	err = call.End(0, err)
 	if g.IsWorld() && g.Node.Progress.Closed() {
 		return cmp.Or(err, group.Named("comm.Close", -1, c.core().Finish()))
+	}
+	return err
+}
+
+// Leave takes this rank out of the job, while the others go on. It is called on the world, and is not collective.
+// It closes all that the rank has, as [Comm.Close] does, but waits only until the other ranks have heard. Close then
+// returns nil.
+//
+// The mutexes and semaphores that the rank hosts move to other ranks intact. In all else it counts as failed there:
+// calls that need it return rma.ErrRankFailed, and [Comm.Shrink] leaves it out. The launcher does not end the job.
+//
+// If ctx ends first, the rank is gone all the same, and its mutexes may move as those of a dead rank do.
+func (c *Comm) Leave(ctx context.Context) error {
+	g := c.group()
+	err := g.Begin("comm.Leave", -1).End(0, g.LeaveJob(ctx))
+	if g.IsWorld() && g.Node.Progress.Closed() {
+		return cmp.Or(err, group.Named("comm.Leave", -1, c.core().Finish()))
 	}
 	return err
 }

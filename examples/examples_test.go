@@ -30,7 +30,7 @@ func TestExamples(t *testing.T) {
 		for _, transport := range []string{"shm", "tcp"} {
 			for _, ranks := range []int{2, 5} {
 				argv := []string{filepath.Join(bin, "rmarun"), "-n", strconv.Itoa(ranks)}
-				if name == "workqueue" {
+				if name == "workqueue" || name == "service" {
 					argv = append(argv, "-keep-going")
 				}
 				t.Run(fmt.Sprintf("%s/%s/%d", name, transport, ranks), func(t *testing.T) {
@@ -61,6 +61,8 @@ func run(t *testing.T, name string, ranks int, transport string, argv ...string)
 		if _, err := png.Decode(f); err != nil {
 			t.Error(err)
 		}
+	case name == "service" && ranks == 5 && !strings.Contains(string(out), "2 of 5 ranks lost"):
+		t.Errorf("want a home and a leader to be lost:\n%s", out)
 	case name == "workqueue" && ranks > 1:
 		for _, want := range []string{
 			fmt.Sprintf("rank %d died holding the mutex", ranks-1),

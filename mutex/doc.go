@@ -9,6 +9,8 @@
 // so the next holder sees what this one has put.
 //
 // If a holder dies, every rank gets [ErrOwnerDied] until one has repaired the data in
-// [Mutex.Recover]. A dead waiter or reader is skipped. If the home dies, its mutexes return
-// rma.ErrRankFailed for good.
+// [Mutex.Recover]. A dead waiter or reader is skipped. If the home dies, its mutexes move to another
+// rank. Holders and waiters carry on; a mutex that no survivor held needs Recover, as the dead rank may have.
+//
+// [Keyed] has a mutex for each key, and [LockAll] takes several at once. [Cond] and [Semaphore] wait for more than a mutex.
 package mutex

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/lock"
 )
 
 // Option configures a group, on the rank that passes it.
@@ -28,15 +29,16 @@ type Group set
 // Create makes a group in which this rank hosts count mutexes, at most 2³¹-1. It is collective.
 // Counts may differ by rank, and be 0, but not on all ranks. The group works on its own duplicate of c.
 func Create(c *comm.Comm, count int, opts ...Option) (*Group, error) {
-	s, err := create("mutex.Create", c, count, false, opts)
+	s, err := create("mutex.Create", c, count, lock.Config{}, nil, opts)
 	return (*Group)(s), err
 }
 
 // Mutex returns one of a rank's mutexes. The same arguments give the same pointer.
 func (g *Group) Mutex(home, index int) (*Mutex, error) { return (*set)(g).find(home, index) }
 
-// For returns the mutex for a key, which is the same on every rank. Two keys may share one.
-func (g *Group) For(key string) *Mutex { return (*set)(g).forKey(key) }
+// For stripes keys over the group's mutexes, alike on every rank. Two keys may share one, so a goroutine that holds
+// one key and locks another may deadlock. For a mutex of each key's own, use [CreateKeyed].
+func (g *Group) For(key string) *Mutex { return (*set)(g).stripe(key) }
 
 // Count returns the number of mutexes that a rank hosts, or 0 if there is no such rank.
 func (g *Group) Count(home int) int { return (*set)(g).count(home) }
@@ -55,7 +57,7 @@ type RWGroup set
 
 // CreateRW is [Create] for reader-writer mutexes.
 func CreateRW(c *comm.Comm, count int, opts ...Option) (*RWGroup, error) {
-	s, err := create("mutex.CreateRW", c, count, true, opts)
+	s, err := create("mutex.CreateRW", c, count, lock.Config{Readers: true}, nil, opts)
 	return (*RWGroup)(s), err
 }
 
@@ -65,8 +67,8 @@ func (g *RWGroup) Mutex(home, index int) (*RWMutex, error) {
 	return (*RWMutex)(m), err
 }
 
-// For returns the mutex for a key, which is the same on every rank. Two keys may share one.
-func (g *RWGroup) For(key string) *RWMutex { return (*RWMutex)((*set)(g).forKey(key)) }
+// For stripes keys over the mutexes; see [Group.For].
+func (g *RWGroup) For(key string) *RWMutex { return (*RWMutex)((*set)(g).stripe(key)) }
 
 // Count returns the number of mutexes that a rank hosts, or 0 if there is no such rank.
 func (g *RWGroup) Count(home int) int { return (*set)(g).count(home) }

@@ -23,14 +23,16 @@ var (
 
 // Mutex is a lock that at most one goroutine, of one rank, holds at a time. It is not reentrant.
 type Mutex struct {
-	home *home
-	cell lock.Client
-	rank int32 // this one
+	home   *home
+	cell   lock.Client
+	rank   int32 // this one
+	recent bool  // see set.sweep, whose lock guards it
 
 	local    atomic.Uint32 // the local queue, whose head alone contends with the other ranks
 	holding  atomic.Uint32
 	fastHold atomic.Uint32 // the last lock.Hold: a free mutex is taken without the local queue
 	reading  atomic.Int32
+	pins     atomic.Int32 // the calls on the slow path
 	more     atomic.Pointer[details]
 }
 
@@ -49,8 +51,12 @@ const fastToken = 2
 type details struct {
 	mu    sync.Mutex
 	queue queue
-	token uint64
 	slice timeSlice
+
+	drawing sync.Mutex
+	token   atomic.Uint64
+	held    atomic.Pointer[lease]
+	permits atomic.Int64 // of a semaphore
 }
 
 func (m *Mutex) details() *details {
@@ -61,54 +67,35 @@ func (m *Mutex) details() *details {
 	return m.more.Load()
 }
 
-func (m *Mutex) fast() bool { return m != nil && m.home != nil && m.home.fast.Load() }
+// path returns the fast path that is open, or slow.
+func (m *Mutex) path() uint32 {
+	if m == nil || m.home == nil {
+		return slow
+	}
+	return m.home.path.Load()
+}
 
 // flush comes before each release.
 func (m *Mutex) flush() {
-	if m != nil && m.home != nil && m.home.incomplete.Any() {
-		m.home.incomplete.Complete()
+	if m != nil && m.home != nil {
+		m.home.flush()
 	}
-}
-
-// call makes a call on its slow path. step runs only if the mutex is usable, and Free waits for it.
-func (m *Mutex) call(op string, step func() error) error {
-	if m == nil || m.home == nil {
-		return group.Named(op, -1, errNil)
-	}
-	return m.home.set.g.Begin(op, m.home.rank).End(0, m.home.use(step))
-}
-
-func (h *home) use(step func() error) error {
-	g := h.set.g
-	if err := g.Enter(); err != nil {
-		return err
-	}
-	defer g.Exit()
-	if err := g.Gone(h.rank); err != nil {
-		return err
-	}
-	if h.broken != nil {
-		return h.broken
-	}
-	return step()
-}
-
-func checkContext(ctx context.Context) error {
-	if ctx == nil {
-		return fmt.Errorf("%w: nil context", rma.ErrArg)
-	}
-	return ctx.Err()
 }
 
 // Lock waits for the mutex until ctx ends. An error always means that it is not held.
 func (m *Mutex) Lock(ctx context.Context) error {
-	if m.fast() && ctx != nil && ctx.Err() == nil && m.local.Load() == vacant {
-		h := m.cell.FastAcquire(int(m.rank))
-		switch {
-		case h != 0 && m.home.fast.Load():
+	switch path := m.path(); {
+	case path == slow || ctx == nil || ctx.Err() != nil || m.local.Load() != vacant:
+	case path == cached:
+		if m.cell.Cache.Retake() {
+			return nil
+		}
+	default:
+		switch h := m.cell.FastAcquire(int(m.rank)); {
+		case h != 0 && m.home.path.Load() != slow:
 			sys.StoreRelease(&m.fastHold, uint32(h))
 			return nil
-		case h != 0: // the group has ended meanwhile
+		case h != 0: // the home has ended meanwhile
 			m.cell.Release(int(m.rank))
 		case m.local.CompareAndSwap(vacant, taken):
 			return m.await(ctx)
@@ -122,11 +109,14 @@ func (m *Mutex) await(ctx context.Context) error {
 	within := m.withinSlice()
 	o, err := m.cell.Await(ctx, lock.Write)
 	m.afterWait(within, o, err)
-	return group.Named("mutex.Lock", m.home.rank, m.take(o, err))
+	if err = m.take(o, err); err != nil && errors.Is(err, lock.ErrMoving) {
+		return m.lock(ctx)
+	}
+	return group.Named("mutex.Lock", m.home.rank, err)
 }
 
 func (m *Mutex) lock(ctx context.Context) error {
-	return m.call("mutex.Lock", func() error {
+	return m.call(ctx, "mutex.Lock", func(m *Mutex) error {
 		if err := m.enterUnlessDirty(ctx); err != nil {
 			return err
 		}
@@ -180,8 +170,9 @@ func (m *Mutex) take(o lock.Outcome, err error) error {
 	case err != nil:
 	case o.Result != lock.Granted:
 		err = m.errorOf(o)
+	case m.cell.Cache != nil: // the hold is the cache's, and needs no place in the queue
 	case o.Token != 0:
-		m.keepToken(o.Token)
+		m.details().token.Store(o.Token)
 		m.holding.Store(tokenDrawn)
 		return nil
 	default:
@@ -192,13 +183,20 @@ func (m *Mutex) take(o lock.Outcome, err error) error {
 	return err
 }
 
-// TryLock takes the mutex if nobody holds it or waits for it.
-func (m *Mutex) TryLock() (ok bool, err error) {
-	err = m.call("mutex.TryLock", func() error {
-		if !m.local.CompareAndSwap(vacant, taken) {
-			return m.whyBusy()
+// TryLock takes the mutex if nobody holds it or waits for it. It waits for the home's answer, and so for a
+// home that has stalled; see [Mutex.TryLockContext].
+func (m *Mutex) TryLock() (bool, error) { return m.TryLockContext(context.Background()) }
+
+// TryLockContext is [Mutex.TryLock] that gives up when ctx ends. An error always means that the mutex is not held.
+func (m *Mutex) TryLockContext(ctx context.Context) (ok bool, err error) {
+	err = m.call(ctx, "mutex.TryLock", func(m *Mutex) error {
+		if err := checkContext(ctx); err != nil {
+			return err
 		}
-		o, err := m.cell.TryAcquire(lock.Write)
+		if !m.local.CompareAndSwap(vacant, taken) {
+			return m.whyBusy(ctx)
+		}
+		o, err := m.cell.TryAcquire(ctx, lock.Write)
 		ok = err == nil && o.Result == lock.Granted
 		return m.take(o, err)
 	})
@@ -206,11 +204,11 @@ func (m *Mutex) TryLock() (ok bool, err error) {
 }
 
 // whyBusy returns the error, if any, of a TryLock that another goroutine of this rank keeps out.
-func (m *Mutex) whyBusy() error {
+func (m *Mutex) whyBusy(ctx context.Context) error {
 	if holding := m.holding.Load(); holding == locked || holding == tokenDrawn {
 		return nil
 	}
-	o, err := m.cell.Status(context.Background())
+	o, err := m.cell.Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -224,40 +222,53 @@ func (m *Mutex) whyBusy() error {
 // group has [NoFlush]. Their errors are left for the windows' own flushes. It does not wait for a window's lock
 // that another rank holds: operations behind such a lock have not begun, and stay incomplete.
 func (m *Mutex) Unlock() error {
-	if m.flush(); m.fast() {
-		if h := m.hold(); h != 0 && m.cell.DropHold(int(m.rank), h) {
-			return nil
+	m.flush()
+	path := m.path()
+	if path == slow {
+		return m.unlock()
+	}
+	m.endLease()
+	if path == cached {
+		if !m.cell.Cache.Keep() && !m.cell.Cache.Release() {
+			return m.unlock()
 		}
-		if released, _ := m.release(); released { // mapped memory gives no error
-			if m.home.fast.Load() {
-				return nil
-			}
-			return group.Named("mutex.Unlock", m.home.rank, m.home.err()) // Free may have been quicker
+	} else if h := m.hold(); h == 0 || !m.cell.DropHold(int(m.rank), h) {
+		if released, _ := m.release(); !released { // mapped memory gives no error
+			return m.unlock()
+		}
+		if m.home.path.Load() == slow { // Free may have been quicker
+			return group.Named("mutex.Unlock", m.home.rank, settled(m.home.err()))
 		}
 	}
-	return m.unlock()
+	m.checkLease()
+	return nil
 }
 
 func (m *Mutex) unlock() error {
-	return m.call("mutex.Unlock", func() error {
+	return m.call(context.Background(), "mutex.Unlock", func(m *Mutex) error {
+		if m.holding.Load() == repairing {
+			return ErrNotHeld
+		}
+		m.endLease()
+		defer m.checkLease()
 		if released, err := m.release(); released {
-			return err
+			return settled(err)
 		}
 		return ErrNotHeld
 	})
 }
 
-// quit gives up the mutex when its group is closed and drained. A Lock or Unlock on the fast path may
-// have the cell for a moment, and only a hold that the program has is left in need of repair.
-func (m *Mutex) quit() {
-	me := int(m.rank)
-	for backoff := (sys.Backoff{}); m.cell.Mapped() && m.cell.HeldBy(me); backoff.Pause() {
-		if h := m.hold(); m.holding.Load() != notHeld || h != 0 && m.cell.Lasts(me, h) {
-			m.cell.Quit(int(m.reading.Swap(0)), true)
-			return
-		}
+// UnlockContext is [Mutex.Unlock] that stops waiting for a stalled home, or window, when ctx ends. The release
+// then goes on, and the caller must not unlock again. With a ctx that has ended already, it still releases.
+func (m *Mutex) UnlockContext(ctx context.Context) error {
+	if m == nil || m.home == nil || ctx != nil && (ctx.Done() == nil || m.path() != slow && !m.home.incomplete.Any() && m.holds()) {
+		return m.Unlock()
 	}
-	m.cell.Quit(int(m.reading.Swap(0)), false)
+	if ctx == nil {
+		return m.begin("mutex.Unlock").End(0, checkContext(ctx))
+	}
+	m.endLease()
+	return m.inBackground(ctx, "mutex.Unlock", m.Unlock)
 }
 
 // hold returns the last hold that was taken without the local queue, which may have ended. It
@@ -275,8 +286,11 @@ func (m *Mutex) endQueuedHold() bool {
 
 // release ends this rank's hold, and reports false if there is none.
 func (m *Mutex) release() (bool, error) {
+	if m.cell.Cache != nil {
+		return m.cell.Cache.Release(), nil
+	}
 	if h := m.hold(); h != 0 {
-		if d := m.more.Load(); d != nil && d.slice.unchecked() {
+		if d := m.more.Load(); d != nil && d.slice.Unchecked() {
 			return m.cell.ParkHold(int(m.rank), h), nil
 		}
 		if !m.cell.Claim(int(m.rank), h) {
@@ -301,53 +315,6 @@ func (m *Mutex) releaseCell() error {
 		return m.cell.WireErr()
 	}
 	return m.cell.Unlock(lock.Write)
-}
-
-// Token returns a fencing token: while this rank holds the mutex, a number that is larger than any
-// that an earlier holder got. It stays the same until Unlock. It is at least the time in nanoseconds since 1970,
-// so tokens also rise from one group or job to the next, if the hosts' clocks are right. Even if they are not, a
-// new group's are larger than any that its ranks have had.
-//
-// A holder that is cut off gets an error before any other rank can have the mutex. For that, Token asks
-// a home on another host, and so may wait, if that has not answered within the last 100 ms.
-func (m *Mutex) Token() (token uint64, err error) {
-	err = m.call("mutex.Token", func() error {
-		if m.holding.Load() != notHeld {
-			if err := m.cell.CheckLease(); err != nil {
-				return err
-			}
-		}
-		d := m.details()
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		switch m.holding.Load() {
-		case notHeld:
-			h := m.hold()
-			if h == 0 || !m.cell.Lasts(int(m.rank), h) {
-				return ErrNotHeld
-			}
-			if h&fastToken == 0 {
-				d.token = m.cell.DrawToken()
-				m.fastHold.CompareAndSwap(uint32(h), uint32(h|fastToken))
-			}
-		case locked:
-			d.token = m.cell.DrawToken()
-			if err := m.cell.WireErr(); err != nil {
-				return err
-			}
-			m.holding.CompareAndSwap(locked, tokenDrawn)
-		}
-		token = d.token
-		return nil
-	})
-	return token, err
-}
-
-func (m *Mutex) keepToken(token uint64) {
-	d := m.details()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.token = token
 }
 
 // Locker returns the mutex as a sync.Locker, whose methods panic on an error.

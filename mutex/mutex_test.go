@@ -73,6 +73,15 @@ func underQuantum(t *testing.T, quantum time.Duration, after func(*rank)) {
 	}}, Quantum(quantum))
 }
 
+// yieldAndDie is die for a rank that has no hold. One that has the mutex cached would count as its holder.
+func (r *rank) yieldAndDie() {
+	if r.m.cell.Cache != nil {
+		must(r.m.yield())
+		must1(r.m.cell.Status(forever))
+	}
+	r.die()
+}
+
 func TestQuantumEndsThoughItsRankMakesNoCall(t *testing.T) {
 	underQuantum(t, time.Millisecond, func(*rank) {})
 }
@@ -82,20 +91,20 @@ func TestQuantumLetsARankRetakeAndDieAsNoHolder(t *testing.T) {
 		for range 100 {
 			r.lockAndUnlock()
 		}
-		r.die()
+		r.yieldAndDie()
 	})
 }
 
 // A goroutine that waits while another of its rank holds the mutex shares that one's turn.
 func TestAWaitBehindItsOwnRankBeginsNoTimeSlice(t *testing.T) {
 	underQuantum(t, time.Hour, func(r *rank) {
-		if !r.m.fast() { // the home keeps its time slice
-			r.die()
+		if r.m.path() != mapped { // its cache keeps the time slice
+			r.yieldAndDie()
 		}
 		must(r.Lock(forever))
-		end, second := r.m.details().slice.end, r.behind(forever, r.Lock)
+		end, second := r.m.details().slice.End, r.behind(forever, r.Lock)
 		must(errors.Join(r.Unlock(), second(), r.Unlock()))
-		r.expect(r.m.details().slice.end == end, "the time slice ends when it would have")
+		r.expect(r.m.details().slice.End == end, "the time slice ends when it would have")
 		r.die()
 	})
 }
@@ -104,16 +113,16 @@ func TestAWaitBehindItsOwnRankBeginsNoTimeSlice(t *testing.T) {
 // mutex from all other ranks for good.
 func TestAWaitThatOutlastsTheReservationBeginsNoTimeSlice(t *testing.T) {
 	underQuantum(t, time.Hour, func(r *rank) {
-		if !r.m.fast() {
-			r.die()
+		if r.m.path() != mapped {
+			r.yieldAndDie()
 		}
 		must(r.Lock(forever))
 		must(r.Unlock())
 		must(r.Lock(forever))
-		end, second := r.m.details().slice.end, r.behind(forever, r.Lock)
+		end, second := r.m.details().slice.End, r.behind(forever, r.Lock)
 		r.m.expire()
 		must(errors.Join(r.Unlock(), second()))
-		renewed := r.m.details().slice.end != end
+		renewed := r.m.details().slice.End != end
 		must(r.Unlock())
 		r.expect(!renewed, "the time slice is not renewed")
 		r.die()

@@ -1,76 +1,40 @@
 package mutex
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/sys"
 )
 
-// A timeSlice is a rank's time with a mutex under Quantum. It belongs to whoever holds the mutex.
+// A timeSlice is a rank's time with a mutex under Quantum, unless its lock.Cache keeps that. It belongs to
+// whoever holds the mutex.
 type timeSlice struct {
-	granted time.Duration // when a wait ended
-	end     time.Duration // 0 if none has begun
-	expiry  *time.Timer
-
-	// The clock costs as much as a lock and an unlock, so a rank that is quick reads it only now and
-	// then. Should that rank slow down, the timer ends its time slice.
-	looked  time.Duration // when the clock was last read
-	allowed uint32        // the unlocks that may then pass without a reading
-	blind   atomic.Uint32 // what is left of those; an Unlock looks before it knows that it holds
+	lock.Slice               // it ends at 0 if none has begun
+	granted    time.Duration // when a wait ended
+	expiry     *time.Timer
 }
 
 // grant notes the end of a wait, which is when the next time slice begins, unless it lay within this one.
 func (t *timeSlice) grant(within bool) {
 	if !within {
-		t.granted, t.end = sys.Now(), 0
+		t.granted, t.End = sys.Now(), 0
 	}
-	t.allow(0)
-}
-
-func (t *timeSlice) allow(unlocks uint32) {
-	t.allowed = unlocks
-	sys.StoreRelease(&t.blind, unlocks)
-}
-
-// unchecked reports whether this unlock may take it that the time slice goes on.
-func (t *timeSlice) unchecked() bool {
-	left := t.blind.Load()
-	if left > 0 {
-		sys.StoreRelease(&t.blind, left-1)
-	}
-	return left > 0
-}
-
-// lasts reports whether the time slice goes on.
-func (t *timeSlice) lasts() bool {
-	if t.unchecked() {
-		return true
-	}
-	const blindUnlocks, quickUnlock = 63, 250 * time.Nanosecond
-	now := sys.Now()
-	if now-t.looked < time.Duration(t.allowed+1)*quickUnlock && t.end-now > blindUnlocks*quickUnlock {
-		t.allow(blindUnlocks)
-	} else {
-		t.allow(0)
-	}
-	t.looked = now
-	return now < t.end
+	t.Set(t.End)
 }
 
 // keepSlice parks the mutex and reports true, if this rank's time slice goes on. A time slice begins only once
 // another rank waits.
 func (m *Mutex) keepSlice() bool {
-	if d := m.more.Load(); (d == nil || d.slice.end == 0) && !m.beginSlice() {
+	if d := m.more.Load(); (d == nil || d.slice.End == 0) && !m.beginSlice() {
 		return false
 	}
 	t := &m.more.Load().slice
-	if t.lasts() {
+	if t.Lasts() {
 		m.cell.Park(int(m.rank))
 		return true
 	}
-	t.end = 0
+	t.End = 0
 	m.cell.Expire(int(m.rank))
 	return false
 }
@@ -87,14 +51,13 @@ func (m *Mutex) beginSlice() bool {
 	if began == 0 {
 		began = now
 	}
-	t.end = lock.Later(began, m.home.set.quantum)
-	t.allow(0)
+	t.Set(lock.Later(began, m.home.set.quantum))
 	m.cell.Reserve(int(m.rank))
-	m.home.set.g.Node.Progress.Timed(t.end)
+	m.home.set.g.Node.Progress.Timed(t.End)
 	if t.expiry == nil {
-		t.expiry = time.AfterFunc(t.end-now, m.expire)
+		t.expiry = time.AfterFunc(t.End-now, m.expire)
 	} else {
-		t.expiry.Reset(t.end - now)
+		t.expiry.Reset(t.End - now)
 	}
 	return true
 }
@@ -121,4 +84,16 @@ func (m *Mutex) afterWait(within bool, o lock.Outcome, err error) {
 	if m.home.set.quantum != 0 && err == nil && o.Result == lock.Granted && !m.cell.Reserved(int(m.rank)) {
 		m.details().slice.grant(within)
 	}
+}
+
+// yield ends this rank's time slice, as it will not lock again soon.
+func (m *Mutex) yield() error {
+	switch {
+	case m.home.set.quantum == 0:
+	case m.cell.Cache != nil:
+		m.cell.Cache.Yield()
+	case !m.cell.Proxied():
+		m.cell.Expire(int(m.rank))
+	}
+	return nil
 }

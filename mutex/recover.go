@@ -22,13 +22,16 @@ import (
 //
 // A holder that freed its group, or closed the world, is not evicted. It is still alive, and its
 // operations on other windows may be incomplete.
+//
+// If the mutex's home has died and no survivor held it, dead is that home. Any rank that has failed may then
+// have been the holder, and most often none was.
 func (m *Mutex) Recover(ctx context.Context, repair func(dead int) error) error {
 	const op = "mutex.Recover"
 	if m == nil || m.home == nil {
 		return group.Named(op, -1, errNil)
 	}
-	call, dead := m.home.set.g.Begin(op, m.home.rank), -1
-	err := m.home.use(func() (err error) {
+	call, dead := m.begin(op), -1
+	err := m.run(ctx, func(m *Mutex) (err error) {
 		if err = checkContext(ctx); err == nil && repair == nil {
 			err = fmt.Errorf("%w: nil repair function", rma.ErrArg)
 		}
@@ -51,7 +54,6 @@ func (m *Mutex) Recover(ctx context.Context, repair func(dead int) error) error 
 // adopt is for the head of the local queue. It takes the mutex for repair and returns the dead rank,
 // or else returns -1.
 func (m *Mutex) adopt(ctx context.Context) (dead int, err error) {
-	g := m.home.set.g
 	for tries := time.Duration(0); ctx.Err() == nil; tries++ {
 		time.Sleep(min(tries, 10) * time.Millisecond) // nothing announces that an orphan's readers have left
 		o, err := m.acquire(ctx, lock.Repair)
@@ -59,9 +61,9 @@ func (m *Mutex) adopt(ctx context.Context) (dead int, err error) {
 		case err != nil:
 			return -1, err
 		case o.Result == lock.Granted:
-			return -1, m.cell.Unlock(lock.Write)
+			return -1, settled(m.cell.Unlock(lock.Write))
 		case dead >= 0 && !o.Left:
-			err = g.Node.Members.EvictEverywhere(ctx, g.World(dead), g.Err)
+			err = m.home.fence(ctx, dead)
 		}
 		if err = cmp.Or(err, m.home.err()); err == nil && dead >= 0 {
 			o, err = m.cell.BeginRepair(dead)
@@ -70,7 +72,7 @@ func (m *Mutex) adopt(ctx context.Context) (dead int, err error) {
 			return -1, err
 		}
 		if o.Result == lock.Granted {
-			m.keepToken(o.Token)
+			m.details().token.Store(o.Token)
 			m.holding.Store(repairing)
 			return dead, nil
 		}
@@ -78,14 +80,28 @@ func (m *Mutex) adopt(ctx context.Context) (dead int, err error) {
 	return -1, ctx.Err()
 }
 
+// fence returns once every survivor has evicted a dead holder. After a move, that may be any rank that has failed.
+func (h *home) fence(ctx context.Context, dead int) error {
+	g := h.set.g
+	for rank := range g.Size() {
+		if world := g.World(rank); rank == dead || h.rank != h.shard && g.Node.Members.Evicted(world) {
+			if err := g.Node.Members.EvictEverywhere(ctx, world, h.err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (m *Mutex) repair(dead int, repair func(dead int) error) (err error) {
 	repaired := false
 	defer func() {
-		defer m.leave()
 		m.flush()
-		err = cmp.Or(err, m.home.use(func() error {
+		err = cmp.Or(err, m.run(context.Background(), func(m *Mutex) error {
+			defer m.leave()
+			m.endLease()
 			if m.holding.Store(notHeld); repaired {
-				return m.cell.Unlock(lock.Write)
+				return settled(m.cell.Unlock(lock.Write))
 			}
 			m.cell.AbandonRepair(dead)
 			return nil

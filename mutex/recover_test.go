@@ -178,26 +178,24 @@ func TestDeadReaderIsSkipped(t *testing.T) {
 	}})
 }
 
-func TestDeadHomeEndsEveryCall(t *testing.T) {
-	gone := func(r *rank, errs ...error) {
-		for _, err := range errs {
-			r.fails(err, rma.ErrRankFailed, 0)
-			r.expect(!errors.Is(err, ErrOwnerDied), "no repair can help")
-		}
-	}
+func TestHoldersAndWaitersOutliveTheHome(t *testing.T) {
 	play(t, []func(*rank){func(r *rank) {
 		meetOnly(2)(r)
 		r.die()
 	}, func(r *rank) {
 		must(r.Lock(forever))
-		queued := r.behind(forever, r.Lock)
+		token, held, queued := must1(r.Token()), r.Held(), r.behind(forever, r.Lock)
 		meetOnly(2)(r)
-		gone(r, queued(), errOf(r.Token()), r.Unlock())
+		must(r.m.home.awaitMove(forever))
+		r.expect(must1(r.Token()) == token && held.Err() == nil, "the hold goes on")
+		must(errors.Join(r.Unlock(), queued()))
+		r.expect(must1(r.Token()) > token && held.Err() != nil, "the next hold is another")
+		must(r.Unlock())
 	}, func(r *rank) {
 		r.meet()
 		waiting := r.asleepIn(r.Lock)
 		r.meet()
-		gone(r, waiting(), r.RLock(forever), errOf(r.TryLock()), r.Recover(forever, func(int) error { return nil }))
+		must(errors.Join(waiting(), r.Unlock(), r.RLock(forever), r.RUnlock()))
 	}})
 }
 

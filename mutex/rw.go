@@ -18,6 +18,45 @@ func (m *RWMutex) Lock(ctx context.Context) error { return (*Mutex)(m).Lock(ctx)
 // TryLock takes the mutex for writing, if nobody holds it or waits for it.
 func (m *RWMutex) TryLock() (bool, error) { return (*Mutex)(m).TryLock() }
 
+// TryLockContext is TryLock that gives up when ctx ends; see [Mutex.TryLockContext].
+func (m *RWMutex) TryLockContext(ctx context.Context) (bool, error) {
+	return (*Mutex)(m).TryLockContext(ctx)
+}
+
+// UnlockContext is Unlock that stops waiting when ctx ends; see [Mutex.UnlockContext].
+func (m *RWMutex) UnlockContext(ctx context.Context) error { return (*Mutex)(m).UnlockContext(ctx) }
+
+// Held returns a context that ends with the writer's hold; see [Mutex.Held].
+func (m *RWMutex) Held() context.Context { return (*Mutex)(m).Held() }
+
+// Downgrade makes this rank's Lock an RLock, with no writer in between. It completes operations as
+// [Mutex.Unlock] does. Waiting readers enter in their turn.
+func (m *RWMutex) Downgrade() error {
+	x := (*Mutex)(m)
+	x.flush()
+	return x.call(context.Background(), "mutex.Downgrade", func(m *Mutex) error {
+		var held bool
+		switch h := m.hold(); {
+		case m.cell.Cache != nil:
+			_, held, _ = m.cell.Cache.Drop(true)
+		case h != 0:
+			held = m.cell.Claim(int(m.rank), h)
+		case m.endQueuedHold():
+			held = true
+			defer m.leave()
+		}
+		if !held {
+			return ErrNotHeld
+		}
+		m.endLease()
+		if d := m.more.Load(); d != nil {
+			d.slice.Set(0)
+		}
+		defer m.reading.Add(1)
+		return settled(m.cell.Downgrade())
+	})
+}
+
 // Unlock ends a Lock; see [Mutex.Unlock].
 func (m *RWMutex) Unlock() error { return (*Mutex)(m).Unlock() }
 
@@ -35,39 +74,41 @@ func (m *RWMutex) Recover(ctx context.Context, repair func(dead int) error) erro
 // RLock waits, until ctx ends, to take the mutex for reading. An error means that it is not held.
 func (m *RWMutex) RLock(ctx context.Context) error {
 	x := (*Mutex)(m)
-	if x.fast() && ctx != nil && ctx.Err() == nil && m.cell.Enter(int(m.rank)) {
-		if m.reading.Add(1); m.home.fast.Load() {
+	if x.path() == mapped && ctx != nil && ctx.Err() == nil && m.cell.Enter(int(m.rank)) {
+		if m.reading.Add(1); x.path() != slow {
 			return nil
 		}
-		if m.unread() { // the group has ended meanwhile
+		if x.unread() { // the home has ended meanwhile
 			m.cell.Leave(int(m.rank))
+		} else if m.home.set.locks.Err() == nil { // a move has taken the hold along
+			return nil
 		}
 	}
-	return x.call("mutex.RLock", func() error {
+	return x.call(ctx, "mutex.RLock", func(x *Mutex) error {
 		if err := x.enterUnlessDirty(ctx); err != nil {
 			return err
 		}
 		defer x.leave()
-		_, err := m.read(x.acquire(ctx, lock.Read))
+		_, err := x.read(x.acquire(ctx, lock.Read))
 		return err
 	})
 }
 
 // TryRLock takes the mutex for reading, unless a writer holds it or it is a writer's turn.
 func (m *RWMutex) TryRLock() (ok bool, err error) {
-	err = (*Mutex)(m).call("mutex.TryRLock", func() (err error) {
-		ok, err = m.read(m.cell.TryAcquire(lock.Read))
+	err = (*Mutex)(m).call(context.Background(), "mutex.TryRLock", func(m *Mutex) (err error) {
+		ok, err = m.read(m.cell.TryAcquire(context.Background(), lock.Read))
 		return err
 	})
 	return ok, err
 }
 
-func (m *RWMutex) read(o lock.Outcome, err error) (bool, error) {
+func (m *Mutex) read(o lock.Outcome, err error) (bool, error) {
 	switch {
 	case err != nil:
 		return false, err
 	case o.Result != lock.Granted:
-		return false, (*Mutex)(m).errorOf(o)
+		return false, m.errorOf(o)
 	}
 	m.reading.Add(1)
 	return true, nil
@@ -76,19 +117,19 @@ func (m *RWMutex) read(o lock.Outcome, err error) (bool, error) {
 // RUnlock ends one RLock of this rank. It completes operations as [Mutex.Unlock] does.
 func (m *RWMutex) RUnlock() error {
 	x := (*Mutex)(m)
-	if x.flush(); x.fast() && m.unread() {
+	if x.flush(); x.path() == mapped && x.unread() {
 		m.cell.Leave(int(m.rank))
 		return nil
 	}
-	return x.call("mutex.RUnlock", func() error {
+	return x.call(context.Background(), "mutex.RUnlock", func(m *Mutex) error {
 		if !m.unread() {
 			return ErrNotHeld
 		}
-		return m.cell.Unlock(lock.Read)
+		return settled(m.cell.Unlock(lock.Read))
 	})
 }
 
-func (m *RWMutex) unread() bool {
+func (m *Mutex) unread() bool {
 	for n := m.reading.Load(); n > 0; n = m.reading.Load() {
 		if m.reading.CompareAndSwap(n, n-1) {
 			return true

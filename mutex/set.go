@@ -1,71 +1,62 @@
 package mutex
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"hash/fnv"
 	"math"
 	"math/bits"
 	"sort"
-	"sync"
-	"sync/atomic"
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/lock"
 	"github.com/onesided/onesided/internal/memory"
 	"github.com/onesided/onesided/internal/node"
-	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/win"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/window"
 )
 
-// A set is a Group or an RWGroup. Its mutexes are cells in the data of one window.
+// A set is a Group, an RWGroup, a Keyed or a Semaphore. It works on one window, whose data is a group's cells.
 type set struct {
 	config
 	window *window.Window[byte]
 	core   *win.Window
+	locks  *lock.Table
 	g      *group.Group
 	total  uint64
-	homes  []home
-}
+	homes  []home // as they were made
 
-// A home is one rank's mutexes, as this rank knows them.
-type home struct {
-	fast       atomic.Bool      // mapped and usable, with no observer
-	incomplete *node.Incomplete // what a release completes
-	set        *set
-	rank       int
-	first      uint64 // the number of its first mutex in the group
-	count      int
+	life context.Context // ends when the set can no longer be used
+	end  context.CancelCauseFunc
 
-	mu      sync.Mutex
-	mutexes atomic.Pointer[[]atomic.Pointer[Mutex]] // nil until the first is used
-	mem     []byte
-	remote  transport.Remote
-	broken  error         // why there is no remote
-	ended   chan struct{} // closed once err is not nil
+	mu   sys.Mutex // guards the moves of holds, and these two
+	left bool      // this rank has given up its holds
+	keys keys
+	mover
 }
 
 var errNil = fmt.Errorf("%w: nil mutex or group", rma.ErrArg)
 
-func create(op string, c *comm.Comm, count int, readers bool, opts []Option) (*set, error) {
+// create makes a set in which this rank hosts count mutexes. A status that is not nil fails it.
+func create(op string, c *comm.Comm, count int, kind lock.Config, status error, opts []Option) (*set, error) {
 	s := new(set)
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&s.config)
 		}
 	}
-	size, status := memory.Bytes(count, lock.Size(c.Size(), readers))
-	if status == nil && count > math.MaxInt32 {
-		status = fmt.Errorf("%w: %d mutexes; a rank hosts at most %d", rma.ErrNoMemory, count, math.MaxInt32)
-	} else if s.quantum < 0 {
-		status = fmt.Errorf("%w: negative quantum %v", rma.ErrArg, s.quantum)
+	size, err := memory.Bytes(count, lock.Size(c.Size(), kind.Readers))
+	if err == nil && count > math.MaxInt32 {
+		err = fmt.Errorf("%w: %d mutexes; a rank hosts at most %d", rma.ErrNoMemory, count, math.MaxInt32)
+	} else if kind.Quantum = s.quantum; s.quantum < 0 {
+		err = fmt.Errorf("%w: negative quantum %v", rma.ErrArg, s.quantum)
 	}
-	var err error
-	if s.window, err = window.Allocate[byte](c, size, func(cfg *win.Config) {
-		cfg.HoldMutexes(op, (*owner)(s), lock.Config{Readers: readers, Quantum: s.quantum}, status)
-	}); err != nil {
+	status = cmp.Or(status, err)
+	if s.window, err = window.Allocate[byte](c, size, func(cfg *win.Config) { cfg.HoldMutexes(op, (*owner)(s), kind, status) }); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -75,43 +66,67 @@ func create(op string, c *comm.Comm, count int, readers bool, opts []Option) (*s
 type owner set
 
 func (o *owner) Open(core *win.Window) {
-	o.core, o.g = core, core.Locks.Group()
-	o.homes = make([]home, o.g.Size())
-	incomplete := &o.g.Node.Incomplete
-	if o.noFlush {
+	s := (*set)(o)
+	s.core, s.locks, s.g = core, &core.Locks, core.Locks.Group()
+	s.life, s.end = context.WithCancelCause(context.Background())
+	s.homes, s.locks.Freeze = make([]home, s.g.Size()), s.freeze
+	incomplete := &s.g.Node.Incomplete
+	if s.noFlush {
 		incomplete = new(node.Incomplete)
 	}
-	for rank := range o.homes {
-		h := &o.homes[rank]
-		h.incomplete = incomplete
-		h.set, h.rank, h.ended = (*set)(o), rank, make(chan struct{})
-		h.first, h.count = o.total, int(core.PartSize(rank)/uint64(lock.Size(len(o.homes), core.Locks.Readers)))
-		o.total += uint64(h.count)
+	for rank := range s.homes {
+		h := &s.homes[rank]
+		h.incomplete, h.set, h.rank, h.shard, h.ended = incomplete, s, rank, rank, make(chan struct{})
+		h.first, h.count = s.total, int(core.PartSize(rank)/uint64(lock.Size(len(s.homes), s.locks.Readers)))
+		if s.locks.Keyed || s.locks.Permits > 0 && rank == 0 {
+			h.count = 1
+		}
+		s.total += uint64(h.count)
+		if h.latest.Store(h); s.locks.Keyed {
+			h.open(cached)
+		}
+	}
+	for _, rank := range s.g.Failed() { // it may have come before the group had an id
+		o.Lost(rank)
 	}
 }
 
-func (o *owner) Slow(rank int) { o.homes[rank].fast.Store(false) }
-
-func (o *owner) Unreachable(rank int) {
-	h := &o.homes[rank]
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	select {
-	case <-h.ended:
-	default:
-		close(h.ended)
+func (o *owner) Slow(rank int) {
+	for h := range (*set)(o).at(rank) {
+		h.path.Store(slow)
 	}
+}
+
+func (o *owner) Lost(rank int) {
+	for h := range (*set)(o).at(rank) {
+		h.stop()
+	}
+	(*set)(o).noteLoss(rank)
+}
+
+func (o *owner) Stop() {
+	s := (*set)(o)
+	s.end(group.Named("mutex.Held", -1, s.locks.Err()))
+	for rank := range s.homes {
+		s.homes[rank].latest.Load().stop()
+	}
+	s.g.Node.Progress.WakeObject(s.g.ID)
 }
 
 func (o *owner) Leave() {
-	for rank := range o.homes {
-		mutexes := o.homes[rank].mutexes.Load()
-		for i := 0; mutexes != nil && i < len(*mutexes); i++ {
-			if m := (*mutexes)[i].Load(); m != nil {
-				m.quit()
-			}
+	s := (*set)(o)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.left = true
+	for rank := range s.homes {
+		for m := range s.homes[rank].latest.Load().indexed() {
+			m.quit()
 		}
 	}
+	for _, m := range s.keys.byKey {
+		m.quit()
+	}
+	s.keys.byKey = nil
 }
 
 func (s *set) group() *group.Group {
@@ -145,17 +160,22 @@ func (s *set) find(home, index int) (*Mutex, error) {
 	return nil, &rma.Error{Op: "mutex.Mutex", Rank: home, Err: err}
 }
 
-// forKey hashes by FNV-1a, and then mixes, as keys that differ in the last byte would lie together.
-func (s *set) forKey(key string) *Mutex {
-	if s.group() == nil {
-		return nil
-	}
+// locate hashes a key by FNV-1a, and then mixes, as keys that differ in the last byte would lie together.
+func (s *set) locate(key string) (h *home, index int) {
 	digest := fnv.New64a()
 	digest.Write([]byte(key))
 	hash := digest.Sum64()
 	number, _ := bits.Mul64((hash^hash>>32)*0x9e3779b97f4a7c15, s.total)
-	h := &s.homes[sort.Search(len(s.homes), func(i int) bool { return s.homes[i].first > number })-1]
-	return h.mutex(int(number - h.first))
+	h = &s.homes[sort.Search(len(s.homes), func(i int) bool { return s.homes[i].first > number })-1]
+	return h, int(number - h.first)
+}
+
+func (s *set) stripe(key string) *Mutex {
+	if s.group() == nil {
+		return nil
+	}
+	h, index := s.locate(key)
+	return h.mutex(index)
 }
 
 func (s *set) free() error {
@@ -171,38 +191,3 @@ func (s *set) close() error {
 	}
 	return s.window.Close()
 }
-
-// mutex returns the handle on a mutex. For another rank's, it may wait for a connection.
-func (h *home) mutex(index int) *Mutex {
-	mutexes := h.mutexes.Load()
-	if mutexes == nil {
-		mutexes = h.connect()
-	}
-	slot := &(*mutexes)[index]
-	if slot.Load() == nil {
-		m := &Mutex{home: h, rank: int32(h.set.g.Me)}
-		m.cell.Init(&h.set.core.Locks, lock.ID{Home: uint32(h.rank), Index: uint32(index)}, h.mem, h.remote)
-		slot.CompareAndSwap(nil, m)
-	}
-	return slot.Load()
-}
-
-func (h *home) connect() *[]atomic.Pointer[Mutex] {
-	g := h.set.g
-	mem, remote, broken := h.set.core.Cells(h.rank)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.mutexes.Load() == nil {
-		h.mem, h.remote, h.broken = mem, remote, broken
-		// Slow clears it too, but may have come already.
-		if h.fast.Store(mem != nil && remote == nil && !g.Observed()); g.Slowed(h.rank) {
-			h.fast.Store(false)
-		}
-		mutexes := make([]atomic.Pointer[Mutex], h.count)
-		h.mutexes.Store(&mutexes)
-	}
-	return h.mutexes.Load()
-}
-
-// err returns why the home's mutexes cannot be used, or nil.
-func (h *home) err() error { return h.set.g.Reachable(h.rank) }

@@ -52,7 +52,7 @@ func (s *stage) contender(name, library string, share float64, times ...float64)
 		}
 		for _, name := range names {
 			line := result.Line{Name: name, N: 1}.With(ns, result.Time)
-			if j.program == "mutex" {
+			if mutexWorkloads[j.program] != "" {
 				line = line.With(share, result.Share).With(ns, result.P99)
 			}
 			lines = append(lines, line)

@@ -72,11 +72,14 @@ func (t tools) installed(ctx context.Context) (peers []*contender, err error) {
 
 func (t tools) script(name string) string { return filepath.Join(t.bench, "peers", name) }
 
+// mutexWorkloads are those of mutex_contention, by the C peer's program.
+var mutexWorkloads = map[string]string{"mutex": "counter", "empty": "empty"}
+
 func (t tools) ours() *contender {
 	return &contender{name: onesided, library: onesided, run: func(ctx context.Context, j job, names []string) ([]result.Line, error) {
 		bind := fmt.Sprint("-bind=", t.bind && j.ranks <= runtime.NumCPU())
-		if j.program == "mutex" {
-			return t.runGo(ctx, j, names, "mutex_contention", bind, "-transport", j.link, "-ranks", strconv.Itoa(j.ranks),
+		if workload := mutexWorkloads[j.program]; workload != "" {
+			return t.runGo(ctx, j, names, "mutex_contention", bind, "-workload", workload, "-repeat", "1", "-transport", j.link, "-ranks", strconv.Itoa(j.ranks),
 				"-policy", j.variant, "-duration", (10 * t.batch).String(), "-format", "bench", "-quiet")
 		}
 		if j.program == "load" {
@@ -101,7 +104,7 @@ func (t tools) mpi(name, version string) *contender {
 	}
 	c.run = func(ctx context.Context, j job, names []string) ([]result.Line, error) {
 		args := []string{t.script("run"), name, j.link, strconv.Itoa(j.ranks), j.program}
-		if j.program == "mutex" {
+		if mutexWorkloads[j.program] != "" {
 			args = append(args, "bytes")
 		}
 		limit := t.limit(j, names)
@@ -164,7 +167,7 @@ func (t tools) runGo(ctx context.Context, j job, names []string, program string,
 // limit is when a job is given up.
 func (t tools) limit(j job, names []string) time.Duration {
 	const startUp = 10 * time.Second
-	if j.program == "mutex" || j.program == "busy" {
+	if mutexWorkloads[j.program] != "" || j.program == "busy" {
 		return startUp + 20*t.batch
 	}
 	return startUp + 10*t.batch*time.Duration(len(names))

@@ -158,7 +158,7 @@ func (e *entry) goProgram() string {
 		return "etcd"
 	case e.library != onesided:
 		return ""
-	case e.program == "mutex":
+	case mutexWorkloads[e.program] != "":
 		return "mutex_contention"
 	case e.program == "load":
 		return "load"

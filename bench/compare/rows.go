@@ -97,7 +97,7 @@ func allRows() (rows []row) {
 	for _, ranks := range []int{2, 4, 16} {
 		rows = append(rows, mutexRow("shm", "quantum", ranks, quantumTargets[ranks]))
 	}
-	rows = append(rows, mutexRow("tcp", "default", 2, tcpMutexTarget), etcdRow("shm", 2), etcdRow("shm", 16), etcdRow("tcp", 2))
+	rows = append(rows, mutexRow("tcp", "default", 2, tcpMutexTarget), emptyQuantumRow(), etcdRow("shm", 2), etcdRow("shm", 16), etcdRow("tcp", 2))
 	rows = slices.Concat(rows, loadRows("shm", "allocate", 2), loadRows("shm", "create", 2), loadRows("tcp", "create", 2), loadRows("shm", "allocate", 4), loadRows("shm", "allocate", 8))
 	return slices.Concat(rows, sweepRows("shm", "allocate"), sweepRows("tcp", "create"))
 }
@@ -163,14 +163,24 @@ func mutexRow(link, policy string, ranks int, target float64) row {
 	name := fmt.Sprint("Mutex/lock=bytes/ranks=", ranks)
 	r := row{
 		id: fmt.Sprintf("%s/mutex/%s/ranks=%d", link, policy, ranks), target: target, against: bothMPIs,
-		ours: probe{job{"mutex", link, policy, ranks}, name}, theirs: probe{job{"mutex", link, "allocate", ranks}, name},
+		ours: probe{job{"mutex", link, policy, ranks}, fmt.Sprint("Mutex/policy=default/ranks=", ranks)}, theirs: probe{job{"mutex", link, "allocate", ranks}, name},
 	}
 	if policy == "quantum" {
-		r.ours.name += "/quantum=1ms"
+		r.ours.name = fmt.Sprint("Mutex/policy=Quantum(1ms)/ranks=", ranks)
 	}
 	if link == "tcp" {
 		r.theirs.variant = "create" // Open MPI's allocated windows would go through shared memory
 	}
+	return r
+}
+
+// emptyQuantumRow has nothing inside the lock.
+func emptyQuantumRow() row {
+	const ranks, target = 4, 100
+	r := mutexRow("tcp", "quantum", ranks, target)
+	r.id, r.against = "tcp/mutex/quantum/empty/ranks=4", []string{openMPI} // MPICH never yields
+	r.ours.program, r.theirs.program = "empty", "empty"
+	r.ours.name += "/workload=empty"
 	return r
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/onesided/onesided/bench/internal/contend"
 	"github.com/onesided/onesided/bench/internal/harness"
 	"github.com/onesided/onesided/bench/internal/harness/harnesstest"
+	"github.com/onesided/onesided/bench/internal/result"
 )
 
 func TestMain(m *testing.M) { harnesstest.Main(m, main) }
@@ -33,6 +34,8 @@ func TestBadFlags(t *testing.T) {
 		"-plot a.txt":         ".png, .svg or .pdf",
 		"-plot no/such/a.png": "no folder no/such",
 		"-plot /proc/a.png":   "cannot write to /proc",
+		"-workload hard":      "counter, empty",
+		"-repeat 0":           "-repeat",
 		"-speed 3":            "-speed",
 		"-ranks 2 4":          `argument "4"`,
 	})
@@ -40,29 +43,43 @@ func TestBadFlags(t *testing.T) {
 
 func TestFormats(t *testing.T) {
 	rows := []row{{
-		Transport: "shm", Quantum: time.Millisecond, Mutexes: 1, Config: contend.Config{Goroutines: 3},
-		Result: contend.Result{Locks: []int64{1000, 3000}, Elapsed: 2 * time.Second, P50: 40, P99: 1500, Worst: 2 * time.Millisecond},
+		Policy: "quantum", Ranks: 2, Transport: "shm", Quantum: time.Millisecond, Mutexes: 1, Repeats: 3, Spread: 0.1,
+		Config: contend.Config{Workload: contend.Counter, Goroutines: 3},
+		Result: contend.Result{Locks: []int64{1000, 3000}, Elapsed: 2 * time.Second, P50: 40, P99: 1500, HomeP99: 900, OthersP99: 1600, Worst: 2 * time.Millisecond},
 	}}
 	for format, want := range map[string]string{
-		"table": "Quantum(1ms) 2 2k 40 ns 1.50 µs 2 ms 0.33 25 75",
-		"bench": "BenchmarkMutex/lock=bytes/ranks=2/quantum=1ms/goroutines=3 4000 500000 ns/op 0.3333 share 2000 locks/s 40 p50-ns 1500 p99-ns 2000000 worst-ns",
-		"csv":   "Quantum(1ms),2,shm,1,3,0,0,4000,2000000000,2000.0,40,1500,2000000,0.3333,25.000 75.000",
-		"json":  `"Locks":[1000,3000],"Elapsed":2000000000`,
+		"table": "Quantum(1ms) 2 unfair (2k) ±10% 40 ns 900 ns 1.60 µs 2 ms 0.33 25 75",
+		"bench": "BenchmarkMutex/policy=Quantum(1ms)/ranks=2/goroutines=3 4000 500000 ns/op 4000 locks 2000000000 elapsed_ns 2000 locks_per_second",
+		"csv":   "Quantum(1ms),2,shm,1,3,0,0,counter,4000,2000000000,2000,40,1500,2000000,0.3333,900,1600,3,0.1,25.000 75.000",
+		"json":  `"locks":4000,"locks_per_second":2000,`,
 	} {
 		var out strings.Builder
 		if err := formats[format](&out, rows); err != nil || !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
 			t.Errorf("%s: %v\n%s\nwant %s", format, err, &out, want)
 		}
+		for _, figure := range rows[0].figures() {
+			if format != "table" && !strings.Contains(out.String(), figure.Unit) {
+				t.Errorf("%s lacks %s", format, figure.Unit)
+			}
+		}
+	}
+}
+
+func TestEveryWorkloadUnderEveryPolicy(t *testing.T) {
+	args := strings.Fields("-workload counter,empty,read-mostly,keys -keys 20 -goroutines 2 -hold 0s,1us -duration 3ms -repeat 1 -format bench")
+	out, err := harness.Job{Ranks: 3, Args: args}.Output(t.Context())
+	if lines := result.Parse(out); err != nil || len(lines) != 4*2*4 {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 
 func TestSweepWithPlot(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "mutex.png")
-	table, progress := harnesstest.Run(t, run, "-ranks", "1, 3", "-duration", "20ms", "-plot", path)
-	if strings.Count(table, " default ") != 2 || strings.Count(table, "Quantum(1ms)") != 2 || !strings.Contains(table, "Counter checked") {
+	table, progress := harnesstest.Run(t, run, "-ranks", "1, 3", "-duration", "10ms", "-policy", "default,quantum", "-plot", path)
+	if strings.Count(table, " default ") != 2 || strings.Count(table, "Quantum(1ms) ") != 2 || !strings.HasPrefix(table, "cores ") || !strings.Contains(table, "Counter checked") {
 		t.Errorf("table:\n%s", table)
 	}
-	if !strings.Contains(progress, "[4/4] ranks=3") {
+	if !strings.Contains(progress, "[4/4] Mutex/policy=Quantum(1ms)/ranks=3") {
 		t.Errorf("progress:\n%s", progress)
 	}
 	file, err := os.Open(path)
@@ -85,11 +102,11 @@ func TestEveryFlagReachesTheRanks(t *testing.T) {
 }
 
 func TestUnderALauncher(t *testing.T) {
-	out, err := harness.Job{Ranks: 3, Args: []string{"-duration", "10ms", "-format", "bench"}}.Output(t.Context())
+	out, err := harness.Job{Ranks: 3, Args: []string{"-duration", "10ms", "-policy", "default,quantum", "-format", "bench"}}.Output(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	harnesstest.Lines(t, out, "Mutex/lock=bytes/ranks=3", "Mutex/lock=bytes/ranks=3/quantum=1ms")
+	harnesstest.Lines(t, out, "Mutex/policy=default/ranks=3", "Mutex/policy=Quantum(1ms)/ranks=3")
 
 	_, err = harness.Job{Ranks: 2, Args: []string{"-ranks", "4"}}.Output(t.Context())
 	if err == nil || !strings.Contains(err.Error(), "the launcher started 2 ranks") {

@@ -1,5 +1,5 @@
-// Command recovery measures how soon a waiter learns that a mutex's holder was killed. Run it with
-// -help for its flags.
+// Command recovery measures how soon a waiter learns that a mutex's holder, or its home, was killed.
+// Run it with -help for its flags.
 package main
 
 import (
@@ -21,8 +21,9 @@ import (
 
 const about = `
 Each trial is a job of three ranks on this machine: a mutex's home, its holder, and a waiter that
-kills the holder with SIGKILL. Prints Go benchmark lines with the median and the worst time from the
-kill to Lock's ErrOwnerDied, and to the end of Recover.`
+kills the holder with SIGKILL. Or else the holder is the home, and hosts 100,000 mutexes. Prints Go
+benchmark lines with the median and the worst time from the kill to Lock's ErrOwnerDied, and to the
+next Lock, after Recover.`
 
 func main() { harness.Main("recovery", run) }
 
@@ -35,7 +36,7 @@ const (
 )
 
 // stages name the times that a trial prints, in their order.
-var stages = []string{"OwnerDied", "Recovered"}
+var stages = []string{"OwnerDied", "Relocked"}
 
 func run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 	var (
@@ -51,22 +52,24 @@ func run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		return err
 	}
 	if harness.IsRank() {
-		_, err := harness.Part()
+		victim, err := harness.Part()
 		if err == nil {
-			comm.Main(func(world *comm.Comm) error { return trial(ctx, world, settle, stdout) })
+			comm.Main(func(world *comm.Comm) error { return trial(ctx, world, victim == "home", settle, stdout) })
 		}
 		return err
 	}
 	for _, transport := range transports {
 		job := harness.Job{Placement: harness.Placement{Transport: transport}, Ranks: ranks, Args: args, KeepGoing: true}
-		if err := measure(ctx, job.ForPart("trial"), trials, stdout); err != nil {
-			return fmt.Errorf("%s: %w", transport, err)
+		for _, victim := range []string{"holder", "home"} {
+			if err := measure(ctx, job.ForPart(victim), victim, trials, stdout); err != nil {
+				return fmt.Errorf("%s: %w", transport, err)
+			}
 		}
 	}
 	return nil
 }
 
-func measure(ctx context.Context, job harness.Job, trials int, out io.Writer) error {
+func measure(ctx context.Context, job harness.Job, victim string, trials int, out io.Writer) error {
 	times := make([][]float64, len(stages))
 	for range trials {
 		text, err := job.Output(ctx)
@@ -80,7 +83,7 @@ func measure(ctx context.Context, job harness.Job, trials int, out io.Writer) er
 		times[0], times[1] = append(times[0], noticed), append(times[1], recovered)
 	}
 	for i, stage := range stages {
-		line := result.Line{Name: stage + "/transport=" + job.Transport, N: int64(trials)}
+		line := result.Line{Name: stage + "/killed=" + victim + "/transport=" + job.Transport, N: int64(trials)}
 		if _, err := fmt.Fprintln(out, line.With(result.Median(times[i]), result.Time).With(slices.Max(times[i]), "worst-ns")); err != nil {
 			return err
 		}
@@ -89,12 +92,21 @@ func measure(ctx context.Context, job harness.Job, trials int, out io.Writer) er
 }
 
 // trial is one rank's part.
-func trial(ctx context.Context, world *comm.Comm, settle time.Duration, out io.Writer) error {
-	group, err := mutex.Create(world, 1)
+func trial(ctx context.Context, world *comm.Comm, holderIsHome bool, settle time.Duration, out io.Writer) error {
+	host, count := home, 1
+	if holderIsHome {
+		host, count = holder, 100_000
+	}
+	group, err := mutex.Create(world, count)
 	if err != nil {
 		return err
 	}
-	m, err := group.Mutex(home, 0)
+	for i := 1; i < count; i++ { // each handle is work for a move
+		if _, err := group.Mutex(host, i); err != nil {
+			return err
+		}
+	}
+	m, err := group.Mutex(host, 0)
 	if err != nil {
 		return err
 	}
@@ -140,12 +152,12 @@ func killAndRecover(ctx context.Context, m *mutex.Mutex, pid int, settle time.Du
 	if !errors.Is(err, mutex.ErrOwnerDied) {
 		return errors.Join(errors.New("the waiter's Lock did not return ErrOwnerDied"), err, context.Cause(ctx))
 	}
-	if err := m.Recover(ctx, func(int) error { return nil }); err != nil {
+	if err := errors.Join(m.Recover(ctx, func(int) error { return nil }), m.Lock(ctx)); err != nil {
 		return err
 	}
 	recovered, start := time.Now(), <-killed
-	if err := errors.Join(m.Lock(ctx), m.Unlock()); err != nil {
-		return fmt.Errorf("after Recover: %w", err)
+	if err := m.Unlock(); err != nil {
+		return err
 	}
 	_, err = fmt.Fprintln(out, noticed.Sub(start).Nanoseconds(), recovered.Sub(start).Nanoseconds())
 	return err

@@ -14,5 +14,5 @@ func TestBadFlags(t *testing.T) {
 
 func TestKillsOnBothTransports(t *testing.T) {
 	out, _ := harnesstest.Run(t, run, "-trials", "1", "-settle", "1ms")
-	harnesstest.Lines(t, out, "OwnerDied/transport=shm", "Recovered/transport=shm", "OwnerDied/transport=tcp", "Recovered/transport=tcp")
+	harnesstest.Lines(t, out, "OwnerDied/killed=holder/transport=shm", "Relocked/killed=holder/transport=shm", "OwnerDied/killed=home/transport=shm", "Relocked/killed=home/transport=shm", "OwnerDied/killed=holder/transport=tcp", "Relocked/killed=holder/transport=tcp", "OwnerDied/killed=home/transport=tcp", "Relocked/killed=home/transport=tcp")
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/onesided/onesided/window"
 )
 
-// The queue and its mutex live on the home rank, which must survive.
+// The queue and its mutex live on the home rank. It must survive, as only the mutex would move.
 const home = 0
 
 // The window's displacements.

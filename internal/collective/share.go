@@ -34,7 +34,7 @@ func (c *Team) Share(record []byte, status error) (records [][]byte, err error) 
 
 // share returns all records, and the first rank that failed. Short records travel with their lengths.
 func (c *Team) share(record []byte, failed bool) (records [][]byte, culprit int) {
-	const slotSize, start = 128, 9
+	const slotSize, start = 144, 9
 	size, me := c.g.Size(), c.g.Me
 	slot := make([]byte, slotSize)
 	binary.LittleEndian.PutUint64(slot, uint64(len(record)))

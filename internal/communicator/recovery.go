@@ -12,22 +12,35 @@ import (
 )
 
 // agree runs one agreement. The caller holds agreeing.
-func (c *Comm) agree(value []byte, what string) (verdict membership.Ballot, err error) {
+func (c *Comm) agree(t membership.Topic, value []byte, what string) (verdict membership.Ballot, err error) {
 	if c.unagreed == nil {
-		verdict, c.unagreed = c.group.Agree(membership.TopicUser, value, what)
+		verdict, c.unagreed = c.group.Agree(t, value, what)
 	}
 	return verdict, c.unagreed
 }
 
-// ratify returns nil if the ranks that a verdict lists as alive may go on, and no others can.
-func (c *Comm) ratify(verdict membership.Ballot, what string) error {
+// ratify returns a verdict whose live ranks may go on, while no others can: the one that it is given, or a later one.
+func (c *Comm) ratify(t membership.Topic, verdict membership.Ballot, what string) (membership.Ballot, error) {
 	err := c.accept(verdict)
 	if err == nil && c.group.Node.Settings.Quorum.Or(true) && verdict.Contested(c.group.Size()) {
-		if verdict, err = c.agree(nil, what); err == nil {
+		if verdict, err = c.agree(t, nil, what); err == nil {
 			err = c.accept(verdict)
 		}
 	}
-	return err
+	return verdict, err
+}
+
+// Survivors agrees on who has failed, for the communicator of a mutex group. All survivors get the same
+// sequence of verdicts. It needs a quorum.
+func (c *Comm) Survivors() (membership.Ballot, error) {
+	const what = "the survivors to move mutexes"
+	c.agreeing.Lock()
+	defer c.agreeing.Unlock()
+	verdict, err := c.agree(membership.TopicMove, nil, what)
+	if err != nil {
+		return nil, err
+	}
+	return c.ratify(membership.TopicMove, verdict, what)
 }
 
 func (c *Comm) accept(verdict membership.Ballot) error {
@@ -73,9 +86,9 @@ func (c *Comm) Agree(ok bool) (bool, error) {
 	}
 	c.agreeing.Lock()
 	defer c.agreeing.Unlock()
-	verdict, err := c.agree(membership.NewBallot(0).Say(ok), "an agreement")
+	verdict, err := c.agree(membership.TopicUser, membership.NewBallot(0).Say(ok), "an agreement")
 	if err == nil {
-		err = c.ratify(verdict, "an agreement")
+		_, err = c.ratify(membership.TopicUser, verdict, "an agreement")
 	}
 	return err == nil && verdict.OK(), err
 }
@@ -90,7 +103,7 @@ func (c *Comm) Shrink() (*Comm, error) {
 	child, status := c.rank.newComm(nil)
 	ids, verdict, err := c.agreeOnIDs(status == nil, child.group.ID)
 	if err == nil {
-		err = c.ratify(verdict, "the survivors to shrink")
+		_, err = c.ratify(membership.TopicUser, verdict, "the survivors to shrink")
 	}
 	for rank := 0; err == nil && verdict.OK() && rank < len(ids); rank++ {
 		if ids[rank] == 0 && !verdict.Failed(rank) {
@@ -132,7 +145,7 @@ func (c *Comm) agreeOnIDs(ok bool, id uint32) (ids []uint32, verdict membership.
 		if i := c.group.Me - first; i >= 0 && i < len(part) {
 			binary.LittleEndian.PutUint32(value[start+idSize*i:], id)
 		}
-		verdict, err = c.agree(value, "the survivors to shrink")
+		verdict, err = c.agree(membership.TopicUser, value, "the survivors to shrink")
 		for i := 0; i < len(part) && len(verdict) == len(value); i++ {
 			part[i] = binary.LittleEndian.Uint32(verdict[start+idSize*i:])
 		}

@@ -145,3 +145,8 @@ func (g *Group) CheckRank(rank int) error {
 	}
 	return Blame(rank, fmt.Errorf("%w: the communicator has ranks 0 to %d", rma.ErrRank, g.Size()-1))
 }
+
+// Order compares two groups, alike on all ranks that are in both.
+func Order(a, b *Group) int {
+	return cmp.Or(cmp.Compare(a.members[0], b.members[0]), cmp.Compare(a.ids[0], b.ids[0]))
+}

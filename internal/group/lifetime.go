@@ -20,12 +20,13 @@ import (
 //
 // So no rank's memory goes while a call on any rank can still use it.
 type lifetime struct {
-	closed   atomic.Pointer[error]
-	closing  atomic.Bool   // set before closed
-	calls    atomic.Int32  // between Enter and Exit
-	left     chan struct{} // closed after step 2
-	ended    chan struct{} // of the world; closed once its Close is through
-	detached atomic.Bool   // nobody waits to take step 4
+	closed    atomic.Pointer[error]
+	closing   atomic.Bool   // set before closed
+	calls     atomic.Int32  // between Enter and Exit
+	left      chan struct{} // closed after step 2
+	ended     chan struct{} // of the world; closed once its Close is through
+	finalized atomic.Bool
+	detached  atomic.Bool // nobody waits to take step 4
 }
 
 // Resource is the service of a window, which has memory that members use.

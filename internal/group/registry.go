@@ -15,6 +15,7 @@ type Registry struct {
 	orphans func(world int, h transport.Header, payload []byte)
 	world   *Group
 	shut    atomic.Bool
+	hasLeft atomic.Bool
 }
 
 // NewRegistry registers a rank's registry.

@@ -30,6 +30,9 @@ func (v *voting) Say(to int, kind uint8, t membership.Topic, round uint64, value
 
 func (v *voting) Decided() {
 	(*Group)(v).Wake(eventVerdict)
+	if rounds, _ := v.voter.Result(membership.TopicFinalize); rounds > 0 && !v.finalized.Swap(true) {
+		v.Node.Progress.WakeObject(v.ID)
+	}
 	(*Group)(v).retire()
 }
 
@@ -65,9 +68,22 @@ func (g *Group) Agree(t membership.Topic, value []byte, what string) ([]byte, er
 			return nil, errWorldClosed
 		case t == membership.TopicUser && g.Usable() != nil:
 			return nil, g.Usable()
+		case t == membership.TopicMove && (g.Revoked() || g.Finalized()):
+			return nil, g.Err()
 		}
 		if err := w.Pause(context.Background()); err != nil && (t == membership.TopicUser || t == membership.TopicFinalize && !g.IsWorld()) {
 			return nil, err
 		}
 	}
+}
+
+// Finalized reports whether all live members have freed or closed the group.
+func (g *Group) Finalized() bool { return g.finalized.Load() }
+
+// AwaitQuorum is membership.View.AwaitQuorum among the members, unless RMA_QUORUM is off.
+func (g *Group) AwaitQuorum(check func() error) error {
+	if !g.Node.Settings.Quorum.Or(true) {
+		return nil
+	}
+	return g.Node.Members.AwaitQuorum(g.members, check)
 }

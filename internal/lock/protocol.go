@@ -9,6 +9,7 @@ const (
 	Read
 	// Repair is Write, but waits while another rank repairs.
 	Repair
+	permits // of a semaphore
 )
 
 // Result is the outcome of a step.
@@ -19,6 +20,7 @@ const (
 	Busy Result = iota
 	Granted
 	OwnerDied
+	recalled // the call is to be made again
 )
 
 // keep gives up a cell that was just taken, if readers were there first.

@@ -34,3 +34,10 @@ func (c *Cell) Bypass(rank int) bool {
 	c.Leave(rank)
 	return false
 }
+
+// Downgrade makes the holder a reader.
+func (c *Cell) Downgrade(rank int) {
+	c.readers(rank).Add(1)
+	c.clear(rank, reserved)
+	c.Release(rank)
+}

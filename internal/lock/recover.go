@@ -15,6 +15,9 @@ func (c *Cell) Evict(dead int, repairable bool) {
 	if c.Reads(dead) {
 		c.readers(dead).Store(0)
 	}
+	if c.Left(dead) {
+		c.clear(dead, left)
+	}
 	c.remove(dead, repairable)
 }
 

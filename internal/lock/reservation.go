@@ -34,6 +34,9 @@ type reservation struct {
 
 // requested comes before a request for the mutex.
 func (r *reservation) requested() {
+	if r == nil {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.kept = false; r.unlocked != 0 && sys.Now()-r.unlocked < onTime {
@@ -77,6 +80,6 @@ func (c *Client) checkIdle() {
 		r.timer.Reset(idleCheck)
 	default:
 		r.kept = false
-		c.table.post(c.id, verbUnreserve, Write, 0, 0)
+		c.post(verbUnreserve, Write)
 	}
 }

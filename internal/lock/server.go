@@ -2,6 +2,7 @@ package lock
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/onesided/onesided/internal/sys"
@@ -25,6 +26,9 @@ type Server struct {
 	waiting  map[client]request
 	reserved map[client]time.Duration // until when
 	bypass   map[int]bypassTimeout    // by rank, unless it is the shortest
+	cohorts  map[uint32]*cohort
+	askers   []member // those of verbRecall that are to be answered
+	names             // empty unless the server is the one of named locks
 	timer    *time.Timer
 	timerAt  time.Duration // 0 if it is not set
 }
@@ -36,11 +40,15 @@ type client struct {
 
 type request struct {
 	mode     Mode
+	flags    uint8
 	ticket   uint64        // 0 if Granted is to be called
 	bypassAt time.Duration // 0 if it is no reader of an epoch lock
 }
 
 func (s *Server) cell(index uint32) Cell {
+	if found := s.slots[index]; found != nil {
+		return found.Cell
+	}
 	return s.table.cell(ID{uint32(s.table.g.Me), index}, s.mem, s.remote)
 }
 
@@ -48,12 +56,20 @@ func (s *Server) cell(index uint32) Cell {
 func (s *Server) serve(from int, q transport.Header) {
 	s.Lock()
 	defer s.Unlock()
-	if s.Closed {
-		return
+	if !s.Closed {
+		s.handle(from, &q)
 	}
-	c, r, cell := client{q.B, from}, request{mode: Mode(q.Flags), ticket: q.Y}, s.cell(q.B)
-	o := Outcome{Result: Busy}
-	switch v := verb(q.Code); {
+}
+
+// handle takes a call on a cell.
+func (s *Server) handle(from int, q *transport.Header) {
+	defer s.finish(q.B)
+	c, r, cell := client{q.B, from}, request{mode: Mode(q.Flags & modeMask), flags: q.Flags, ticket: q.Y}, s.cell(q.B)
+	v, o, co := verb(q.Code), Outcome{Result: Busy}, s.cohorts[q.B]
+	if v >= verbRelease && r.mode != Read {
+		s.leaveCohort(c, &cell)
+	}
+	switch {
 	case v == verbTry:
 		o = outcomeOf(&cell, cell.TryHard(from, r.mode))
 	case v == verbAcquire:
@@ -62,16 +78,13 @@ func (s *Server) serve(from int, q transport.Header) {
 		}
 		result := cell.Try(from, r.mode)
 		if result == Busy {
+			s.tellWanted(c.index)
 			s.enqueue(c, r, &cell)
 			return
 		}
 		o = outcomeOf(&cell, result)
 	case v == verbCancel:
-		delete(s.waiting, c)
-		if cell.Cancel(from); cell.HeldBy(from) && r.mode != Read { // the grant crossed this message
-			s.release(c, &cell, false, 0)
-		}
-		s.unreserve(c, &cell)
+		s.cancel(c, r, q.X, &cell)
 	case v == verbAdopt && cell.Adopt(from, int(q.X)):
 		o.Result = Granted
 		s.unreserve(c, &cell) // a repair may end with no release to do it
@@ -80,6 +93,14 @@ func (s *Server) serve(from int, q transport.Header) {
 	case v == verbStatus:
 		o = statusOf(&cell)
 		o.status = cell.String()
+	case v == verbRecall && co != nil:
+		co.askers = append(co.askers, member{from, r.ticket})
+		s.recall(c.index, co)
+		return
+	case v == verbKept, v == verbLacked:
+		s.onRecalled(c, q.X, v == verbKept, &cell)
+	case v == verbToken && (co.find(from) >= 0 || cell.HeldBy(from)):
+		o.Result = Granted
 	case v == verbRelease && r.mode == Read:
 		if cell.Reads(from) {
 			cell.Leave(from)
@@ -89,12 +110,51 @@ func (s *Server) serve(from int, q transport.Header) {
 		delete(s.reserved, c)
 		cell.Withdraw(from)
 	case v == verbAbandon && q.X < uint64(s.table.g.Size()):
+		s.noteIfAlive(&cell, int(q.X))
 		cell.Abandon(int(q.X))
-	case v == verbRelease, v == verbPark:
-		s.release(c, &cell, v == verbPark, time.Duration(q.X))
+	case v == verbDowngrade && s.table.Readers:
+		delete(s.reserved, c)
+		cell.Downgrade(from)
+	case v == verbRelease:
+		s.release(c, &cell, time.Duration(q.X))
 	}
 	if r.ticket != 0 {
 		s.answer(c, r, &cell, o)
+	}
+}
+
+// cancel ends a wait, and takes back a writer's grant that has crossed the message.
+func (s *Server) cancel(c client, r request, ticket uint64, cell *Cell) {
+	delete(s.waiting, c)
+	cell.Cancel(c.rank)
+	if co := s.cohorts[c.index]; co != nil && slices.Contains(co.members, member{c.rank, ticket}) {
+		s.recall(c.index, co)
+	} else if r.flags&flagCaches == 0 && r.mode != Read && cell.HeldBy(c.rank) {
+		s.release(c, cell, 0)
+	}
+	s.unreserve(c, cell)
+}
+
+// finish follows each step on a cell.
+func (s *Server) finish(index uint32) {
+	s.acknowledge(s.askers...)
+	s.askers = nil
+	s.forget(index)
+}
+
+// post sends an answer. The deaths that this rank knows of go first, since they may be what has led to it.
+func (s *Server) post(to int, h transport.Header, payload []byte) {
+	g := s.table.g
+	g.Node.Members.Propagate(g.World(to))
+	g.Post(to, h, payload, 0)
+}
+
+// acknowledge gives calls an answer that says nothing.
+func (s *Server) acknowledge(callers ...member) {
+	for _, m := range callers {
+		if m.ticket != 0 {
+			s.post(m.rank, transport.Header{Kind: kindAnswer, Y: m.ticket}, nil)
+		}
 	}
 }
 
@@ -157,6 +217,7 @@ func (s *Server) step(c client) {
 		delete(s.waiting, c)
 		delete(s.bypass, c.rank)
 		s.answer(c, r, &cell, outcomeOf(&cell, result))
+		s.forget(c.index)
 	}
 }
 
@@ -165,46 +226,47 @@ func (s *Server) answer(c client, r request, cell *Cell, o Outcome) {
 		s.Granted(c.rank)
 		return
 	}
-	h := transport.Header{Kind: kindAnswer, Flags: uint8(r.mode), Code: uint16(o.Result), B: c.index, X: uint64(o.Holder), Y: r.ticket}
-	if o.Left {
-		h.Flags |= flagLeft
-	}
-	if o.Result == Granted {
-		if h.X = 0; r.mode != Read {
-			h.X = cell.Token(s.table.g.Node.Clock.Now())
+	h := transport.Header{Kind: kindAnswer, Flags: uint8(r.mode), Code: uint16(o.Result), B: c.index}
+	var payload []byte
+	switch h.Y = r.ticket; {
+	case o.Result != Granted:
+		if h.X = uint64(o.Holder); o.Left {
+			h.Flags |= flagLeft
 		}
+		if o.Cached {
+			h.Flags |= flagCaches
+		}
+		if o.status != "" {
+			payload = []byte(o.status)
+		}
+	case r.mode == Read:
+		payload = s.nameOf(c.index)
+	case r.flags&flagCaches != 0:
+		var wanted bool
+		if payload, wanted = s.beginCohort(c, r, cell); wanted {
+			h.Flags |= flagWanted
+		}
+	default:
+		clock := &s.table.g.Node.Clock
+		h.X = cell.Token(max(clock.Now(), s.lastToken+1)) // a named cell may be new
+		s.lastToken = h.X
+		clock.Observe(h.X)
 	}
-	var text []byte
-	if o.status != "" {
-		text = []byte(o.status)
-	}
-	s.table.g.Post(c.rank, h, text, 0)
+	s.post(c.rank, h, payload)
 }
 
-// release reserves the client's place for a while if others wait. If park, that while is its quantum.
-func (s *Server) release(c client, cell *Cell, park bool, keep time.Duration) {
-	until, had := s.reserved[c]
-	var now time.Duration
-	if keep > 0 && (had && !park || cell.Awaited(c.rank)) { // a rival may be between two locks
-		if now = sys.Now(); !had || !park {
-			until = Later(now, keep)
-		}
+// release reserves the client's place for a while if others wait.
+func (s *Server) release(c client, cell *Cell, keep time.Duration) {
+	if _, had := s.reserved[c]; keep > 0 && (had || cell.Awaited(c.rank)) { // a rival may be between two locks
+		now := sys.Now()
+		store(&s.reserved, c, Later(now, keep))
+		s.table.g.Node.Progress.Timed(s.reserved[c])
+		s.setTimer(now, s.reserved[c])
+		cell.Reserve(c.rank)
 	} else {
-		until = 0
-	}
-	if until <= now {
 		s.unreserve(c, cell)
-		cell.Release(c.rank)
-		return
 	}
-	store(&s.reserved, c, until)
-	s.table.g.Node.Progress.Timed(until)
-	s.setTimer(now, until)
-	if cell.Reserve(c.rank); park {
-		cell.Park(c.rank)
-	} else {
-		cell.Release(c.rank)
-	}
+	cell.Release(c.rank)
 }
 
 func (s *Server) unreserve(c client, cell *Cell) {
@@ -233,12 +295,16 @@ func (s *Server) expire() {
 	if s.timerAt = 0; s.Closed || s.table.g.IsShut() {
 		return
 	}
+	if s == &s.table.named {
+		s.table.takeOver()
+	}
 	now := sys.Now()
 	for c, until := range s.reserved {
 		if cell := s.cell(c.index); until > now {
 			s.setTimer(now, until)
-		} else if !cell.HeldBy(c.rank) { // a holder's release must find its quantum over
+		} else {
 			s.unreserve(c, &cell)
+			s.forget(c.index)
 		}
 	}
 	for c, r := range s.waiting {
@@ -259,7 +325,20 @@ func (s *Server) expire() {
 // Evict clears a rank that is dead, or has left, out of every cell. The caller holds the lock.
 func (s *Server) Evict(rank int) {
 	maps.DeleteFunc(s.waiting, func(c client, _ request) bool { return c.rank == rank })
-	for index := uint32(0); !s.Closed && int(index) < len(s.mem)/s.table.cellSize; index++ {
+	if s.Closed {
+		return
+	}
+	maps.DeleteFunc(s.reserved, func(c client, _ time.Duration) bool { return c.rank == rank })
+	defer s.finish(0)
+	s.evictFromCohorts(rank)
+	s.evictFromSemaphore(rank)
+	for index, found := range s.slots {
+		if found.Troubled(rank) {
+			found.Evict(rank, true)
+		}
+		s.forget(index)
+	}
+	for index := uint32(0); int(index) < len(s.mem)/s.table.cellSize; index++ {
 		if peek := s.table.cell(ID{Index: index}, s.mem, nil); peek.Troubled(rank) {
 			cell := s.cell(index)
 			cell.Evict(rank, s.table.Mutex)
@@ -271,7 +350,7 @@ func (s *Server) Evict(rank int) {
 func (s *Server) Close() {
 	s.Lock()
 	defer s.Unlock()
-	s.Closed, s.waiting = true, nil
+	s.Closed, s.waiting, s.cohorts, s.names = true, nil, nil, names{}
 	if s.timer != nil {
 		s.timer.Stop()
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/onesided/onesided/internal/transport/shm"
 )
 
-// A member is one rank of a table with one mutex. Rank 0 maps it, and its server acts for the others.
-type member struct {
+// A participant is one rank of a table with one mutex. Rank 0 maps it, and its server acts for the others.
+type participant struct {
 	Client
 	table Table
 	world *communicator.Comm
@@ -28,23 +28,23 @@ type member struct {
 	mem   []byte
 }
 
-func (*member) Place(int, transport.Header, int) []byte { return nil }
-func (m *member) Deliver(from int, h transport.Header, payload []byte) {
+func (*participant) Place(int, transport.Header, int) []byte { return nil }
+func (m *participant) Deliver(from int, h transport.Header, payload []byte) {
 	m.table.Deliver(from, &h, payload)
 }
-func (m *member) Lost(rank int) {
+func (m *participant) Lost(rank int) {
 	m.table.Server.Lock()
 	defer m.table.Server.Unlock()
 	m.table.Server.Evict(rank)
 }
-func (m *member) Open() {
+func (m *participant) Open() {
 	m.table.Open(m.fork.Group(), m.mem, nil)
 	m.Init(&m.table, ID{}, m.mem, nil)
 }
-func (*member) Stop()      {}
-func (*member) Slow(int)   {}
-func (*member) Leave()     {}
-func (m *member) Release() { m.table.Server.Close() }
+func (*participant) Stop()      {}
+func (*participant) Slow(int)   {}
+func (*participant) Leave()     {}
+func (m *participant) Release() { m.table.Server.Close() }
 
 func check(err error) {
 	if err != nil {
@@ -57,12 +57,12 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func play(roles ...func(*member)) {
+func play(roles ...func(*participant)) {
 	var ranks sync.WaitGroup
 	var domain shm.Domain
 	for rank, job := range bootstrap.InProcess(len(roles)) {
 		ranks.Go(func() {
-			m := &member{world: must(communicator.Start(node.Config{Job: job, Domain: &domain}))}
+			m := &participant{world: must(communicator.Start(node.Config{Job: job, Domain: &domain}))}
 			if m.table.Config = (Config{Mutex: true, Readers: true}); rank == 0 {
 				m.mem = memory(len(roles), true)
 			}
@@ -76,25 +76,25 @@ func play(roles ...func(*member)) {
 }
 
 // meet is so many barriers of the live ranks.
-func (m *member) meet(times int) {
+func (m *participant) meet(times int) {
 	for range times {
 		must(m.world.Agree(true))
 	}
 }
 
-func (m *member) expect(mode Mode, want Result) {
+func (m *participant) expect(mode Mode, want Result) {
 	if o, _, err := m.Acquire(context.Background(), mode); err != nil || o.Result != want {
 		panic(fmt.Sprintf("rank %d got %+v, %v", m.me(), o, err))
 	}
 }
 
-func (m *member) lockAndUnlock(mode Mode) {
+func (m *participant) lockAndUnlock(mode Mode) {
 	m.expect(mode, Granted)
 	check(m.Unlock(mode))
 }
 
 // asleepIn starts a call, and returns once it sleeps. The result waits for the call.
-func (m *member) asleepIn(call func()) (wait func()) {
+func (m *participant) asleepIn(call func()) (wait func()) {
 	var done sync.WaitGroup
 	done.Go(call)
 	for !slices.ContainsFunc(m.world.Group().Node.Progress.Waits(), func(s string) bool { return strings.Contains(s, "a mutex") }) {
@@ -104,13 +104,13 @@ func (m *member) asleepIn(call func()) (wait func()) {
 }
 
 // handOver passes the mutex to a rank that is in takeOver, and has its own place kept for an hour.
-func (m *member) handOver() {
+func (m *participant) handOver() {
 	m.expect(Write, Granted)
 	m.meet(2)
 	check(m.releaseByServer(verbRelease, Write, time.Hour))
 }
 
-func (m *member) takeOver() {
+func (m *participant) takeOver() {
 	m.meet(1)
 	locked := m.asleepIn(func() { m.expect(Write, Granted) })
 	m.meet(1)
@@ -119,10 +119,10 @@ func (m *member) takeOver() {
 
 // Rank 0's second lock is granted only if rank 1's reservation is given up.
 func TestAReservationIsGivenUp(t *testing.T) {
-	for name, next := range map[string]func(*member){
-		"when idle":   func(m *member) { m.released(true); m.meet(1) },
-		"by a reader": func(m *member) { m.meet(1); m.lockAndUnlock(Read) },
-		"by a cancelled lock": func(m *member) {
+	for name, next := range map[string]func(*participant){
+		"when idle":   func(m *participant) { m.released(true); m.meet(1) },
+		"by a reader": func(m *participant) { m.meet(1); m.lockAndUnlock(Read) },
+		"by a cancelled lock": func(m *participant) {
 			ctx, cancel := context.WithCancel(t.Context())
 			cancelled := m.asleepIn(func() {
 				if _, _, err := m.Acquire(ctx, Write); !errors.Is(err, context.Canceled) {
@@ -135,13 +135,13 @@ func TestAReservationIsGivenUp(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(*testing.T) {
-			play(func(m *member) {
+			play(func(m *participant) {
 				m.takeOver()
 				m.meet(2)
 				check(m.Unlock(Write))
 				m.meet(1)
 				m.lockAndUnlock(Write)
-			}, func(m *member) {
+			}, func(m *participant) {
 				m.handOver()
 				m.meet(1)
 				next(m)
@@ -152,36 +152,36 @@ func TestAReservationIsGivenUp(t *testing.T) {
 }
 
 func TestAFailedRepairKeepsNoReservation(*testing.T) {
-	repair := func(m *member) {
+	repair := func(m *participant) {
 		if o := must(m.BeginRepair(2)); o.Result != Granted {
 			panic(o)
 		}
 	}
-	play(func(m *member) {
+	play(func(m *participant) {
 		m.meet(3)
 		repair(m)
 		check(m.Unlock(Write))
 		m.lockAndUnlock(Write)
-	}, func(m *member) {
+	}, func(m *participant) {
 		m.handOver()
 		m.expect(Write, OwnerDied)
 		repair(m)
 		m.AbandonRepair(2)
 		m.meet(1)
-	}, func(m *member) {
+	}, func(m *participant) {
 		m.takeOver()
 		check(m.world.Group().Node.Close(false))
 	})
 }
 
 func TestAGrantThatCrossesACancellationGoesBack(t *testing.T) {
-	play(func(*member) {}, func(m *member) {
+	play(func(*participant) {}, func(m *participant) {
 		cross := func(mode Mode) {
 			const endedCall = 1 << 40
-			m.table.post(ID{}, verbAcquire, mode, 0, endedCall)
-			m.table.post(ID{}, verbCancel, mode, 0, 0)
+			m.table.post(address{}, verbAcquire, uint8(mode), 0, endedCall)
+			m.table.post(address{}, verbCancel, uint8(mode), 0, 0)
 		}
-		if cross(Write); must(m.TryAcquire(Write)).Result != Granted {
+		if cross(Write); must(m.TryAcquire(context.Background(), Write)).Result != Granted {
 			t.Error("the rank's next call finds the mutex busy")
 		}
 		check(m.Unlock(Write))

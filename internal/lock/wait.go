@@ -8,10 +8,17 @@ import (
 )
 
 func (c *Client) wait(event uint64) progress.Waiter {
-	if c.table.Mutex {
-		return c.table.g.Wait(event, "a mutex", int(c.id.Home), c)
+	return c.table.g.Wait(event, c.purpose(), int(c.id.Home), c)
+}
+
+func (c *Client) purpose() string {
+	switch {
+	case c.table.Permits > 0:
+		return "a semaphore"
+	case c.table.Mutex:
+		return "a mutex"
 	}
-	return c.table.g.Wait(event, "a window's lock", int(c.id.Home), c)
+	return "a window's lock"
 }
 
 // waitFlags returns how this rank is to wait. It watches the word, unless that takes the network,

@@ -78,6 +78,8 @@ const (
 	Early
 	// left says that the rank has withdrawn for good, and is not dead.
 	left
+	// caching says that the holder has a Cache, or leads a cohort.
+	caching
 
 	wanting = wantWrite | wantRead | reserved
 	waiting = wantWrite | wantRead | Asleep | Proxied | Early

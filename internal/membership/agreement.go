@@ -35,6 +35,7 @@ const (
 	TopicUser      Topic = iota // Agree and Shrink
 	TopicConstruct              // whether a constructor worked everywhere
 	TopicFinalize               // whether all have freed the group; the registry answers for it afterwards
+	TopicMove                   // who has failed, for the mutexes that must move
 	TopicExit                   // whether all are ready to see the others go
 	Topics
 )
@@ -168,7 +169,7 @@ func (v *Voter) advance(t Topic) {
 	if !a.entered || !v.hasVotes(t, parent == v.me) {
 		return
 	}
-	if t == TopicUser {
+	if t == TopicUser || t == TopicMove {
 		a.merge(v.world.FailedSet())
 	}
 	if parent == v.me {

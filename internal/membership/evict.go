@@ -9,6 +9,7 @@ import (
 	"github.com/onesided/onesided/internal/progress"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
 )
 
 // A lease is how long after a peer's answer this rank is sure that the peer has not had it repaired.
@@ -16,31 +17,86 @@ const lease = 100 * time.Millisecond
 
 // Renew says that a peer has answered a request that left at some sys.Now.
 func (v *View) Renew(rank int, asked time.Duration) {
-	v.peers[rank].leaseEnd.Store(int64(asked + lease))
+	if end := &v.peers[rank].leaseEnd; end.Load() < int64(asked+lease) {
+		end.Store(int64(asked + lease))
+	}
 }
 
 // Leased reports whether EvictEverywhere of this rank cannot have returned at that peer's side.
 func (v *View) Leased(rank int) bool { return int64(sys.Now()) < v.peers[rank].leaseEnd.Load() }
 
-// EvictEverywhere returns once every live rank has lost dead, so that it can change no memory, and its
-// leases have run out. It gives up with the error of ctx, or of check, which it calls whenever it is woken.
-func (v *View) EvictEverywhere(ctx context.Context, dead int, check func() error) error {
-	v.Evict(dead, errors.New("a mutex's home lost it"))
-	var ranks []int
+// AwaitQuorum returns once it is sure that no quorum of some ranks had given this one up a lease before the call.
+// It gives up with the error of check, which it calls whenever it is woken.
+func (v *View) AwaitQuorum(ranks []int32, check func() error) (err error) {
+	now := sys.Now()
+	vouches := func(i int) bool {
+		p, known := &v.peers[ranks[i]], &v.rules.peers[ranks[i]]
+		return int(ranks[i]) == v.rank || !known.lost && (known.near || p.leaseEnd.Load() > int64(now))
+	}
+	quorate := func() bool {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		return isQuorum(len(ranks), func(i int) bool { return !v.rules.peers[ranks[i]].ended }, vouches)
+	}
+	if quorate() {
+		return nil
+	}
+	for _, rank := range ranks {
+		v.post(int(rank), transport.Header{Kind: kindPing, X: uint64(now)}, 0)
+	}
+	w := v.engine.Wait(acksKey, progress.Purpose{What: "a quorum", Peer: -1})
+	defer w.End()
+	for err == nil && !quorate() {
+		if err = check(); err == nil {
+			err = w.Pause(context.Background())
+		}
+	}
+	return err
+}
+
+// CutOffTime is how long after the eviction of a silent rank that one has noticed, and its leases have run out.
+func (v *View) CutOffTime() time.Duration { return max(2*lease, v.rules.timeout*3/8) }
+
+func (v *View) others() (ranks []int) {
 	for rank := range v.peers {
-		if rank != dead && rank != v.rank {
+		if rank != v.rank {
 			ranks = append(ranks, rank)
 		}
 	}
-	if err := v.ask(ctx, ranks, transport.Header{Kind: kindEvict, A: uint32(dead)}, "every rank to evict a dead one", check); err != nil {
-		return err
-	}
-	if err := v.await(ctx, "the end of a lost rank", dead, func() bool { return false }, check); err != nil || v.Ended(dead) {
-		return err
-	}
+	return ranks
+}
+
+// Depart returns once every live rank has all that this one has posted, and expects its end.
+func (v *View) Depart(ctx context.Context) error {
+	return v.ask(ctx, v.others(), transport.Header{Kind: kindDepart}, "every rank to let this one leave", func() error {
+		if v.engine.Closed() {
+			return rma.ErrClosed
+		}
+		return nil
+	})
+}
+
+// departed is the cause of the loss of a rank that has called Depart.
+type departed struct{}
+
+func (departed) Error() string { return "it has called Leave" }
+func (departed) Unwrap() error { return transport.ErrEnded }
+
+// EvictEverywhere returns once every live rank has lost dead, so that it can change no memory, and its
+// leases have run out. It gives up with the error of ctx, or of check, which it calls whenever it is woken.
+func (v *View) EvictEverywhere(ctx context.Context, dead int, check func() error) error {
 	fenced := &v.peers[dead].fencedAt
-	fenced.CompareAndSwap(0, int64(sys.Now()))
-	time.Sleep(time.Duration(fenced.Load()) + 2*lease - sys.Now())
+	if fenced.Load() == 0 {
+		v.Evict(dead, errors.New("a mutex's home lost it"))
+		// The dead rank is among the others, so this also waits for its loss here.
+		if err := v.ask(ctx, v.others(), transport.Header{Kind: kindEvict, A: uint32(dead)}, "every rank to evict a dead one", check); err != nil {
+			return err
+		}
+		fenced.CompareAndSwap(0, int64(sys.Now()))
+	}
+	if !v.Ended(dead) {
+		time.Sleep(time.Duration(fenced.Load()) + 2*lease - sys.Now())
+	}
 	return nil
 }
 

@@ -24,6 +24,9 @@ const (
 	kindAck               // X: the ticket
 	kindAbort             // A: the exit status
 	kindHello             // X: a ticket, answered at once
+	kindDepart            // the same, from a rank that is about to leave the job
+	kindPing              // X: a sys.Now, which kindPong returns
+	kindPong
 )
 
 const (
@@ -65,6 +68,7 @@ type View struct {
 
 type peer struct {
 	evicted    atomic.Bool  // set at once, while gone takes a while
+	departs    atomic.Bool  // it has sent kindDepart
 	losing     atomic.Bool  // set before gone
 	propagated atomic.Int32 // how many of the losses Propagate has sent it
 	gone       atomic.Pointer[error]
@@ -184,6 +188,13 @@ func (v *View) Leave() {
 // Leaving reports whether Leave was called.
 func (v *View) Leaving() bool { return v.leaving.Load() }
 
+// Isolated reports whether this rank has lost touch with the job.
+func (v *View) Isolated() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.rules.isolated
+}
+
 // InDoubt reports whether the others may have given this rank up.
 func (v *View) InDoubt() (doubt bool) {
 	v.apply(func(r *Rules) { doubt = r.InDoubt(sys.Now()) })
@@ -235,6 +246,9 @@ func (v *View) notify(event func(Listener, int), rank int) {
 
 // Lose acts on a transport's report of a lost peer.
 func (v *View) Lose(rank int, cause error) {
+	if v.peers[rank].departs.Load() {
+		cause = departed{}
+	}
 	err := fmt.Errorf("%w: %w", rma.ErrRankFailed, cause)
 	if errors.Is(cause, transport.ErrLeft) { // this rank is closing too, and which ends a call first is chance
 		err = fmt.Errorf("%w: %w", rma.ErrClosed, err)
@@ -299,6 +313,16 @@ func (v *View) Deliver(from int, h transport.Header, _ []byte) {
 	case kindHello:
 		v.post(from, transport.Header{Kind: kindAck, X: h.X}, 0)
 		v.greeted.Store(true)
+		v.engine.Wake(acksKey)
+	case kindDepart:
+		v.peers[from].departs.Store(true)
+		v.post(from, transport.Header{Kind: kindAck, X: h.X}, 0)
+	case kindPing:
+		if !v.Evicted(from) {
+			v.post(from, transport.Header{Kind: kindPong, X: h.X}, 0)
+		}
+	case kindPong:
+		v.Renew(from, time.Duration(h.X))
 		v.engine.Wake(acksKey)
 	case kindAck:
 		v.closeTicket(h.X)

@@ -107,13 +107,25 @@ type Shutter interface {
 
 // Close ends the rank: every wait returns, and every resource is freed. If orderly, what was posted
 // is sent first, and the peers and the launcher are told that all is well.
-func (n *Node) Close(orderly bool) (err error) {
+func (n *Node) Close(orderly bool) error {
 	n.Members.Leave()
 	if orderly {
 		n.Router.Flush()
 	}
+	return n.end(orderly, orderly, false)
+}
+
+// Leave is Close for a rank that goes alone. The launcher is told that all is well; so are the peers, if they expect it.
+func (n *Node) Leave(expected bool) error {
+	n.Members.Leave()
+	return n.end(expected, true, true)
+}
+
+func (n *Node) end(orderly, succeeded, alone bool) (err error) {
 	n.ending.Do(func() {
-		n.Progress.Close()
+		if n.Progress.Close(); alone { // or a rank of this host would hear of the loss from another, and kill this one
+			n.Shared.Close(orderly)
+		}
 		for _, t := range n.network {
 			t.Close(orderly)
 		}
@@ -126,7 +138,7 @@ func (n *Node) Close(orderly bool) (err error) {
 			}
 		}
 		n.Progress.Join()
-		err = n.job.Close(orderly)
+		err = n.job.Close(succeeded)
 	})
 	return err
 }

@@ -46,12 +46,13 @@ type builder struct {
 
 // A part is what a rank tells the others. The descriptors of its header and its data follow.
 type part struct {
-	Flavor         Flavor
-	Mutex, Readers bool
-	SameSize       bool
-	ByRDMA         bool
-	Hash, Slots    uint32
-	Clock          uint64
+	Flavor                Flavor
+	Mutex, Readers, Keyed bool
+	SameSize              bool
+	ByRDMA                bool
+	Hash, Slots           uint32
+	Clock                 uint64
+	Permits               int64
 }
 
 // prepare does all that a rank can do alone.
@@ -78,8 +79,9 @@ func (b *builder) prepare(n int, mem []byte) error {
 	}
 	register := b.anyOther(func(e *node.Peer) bool { return e.RDMA })
 	if b.Locks.Mutex {
-		// A word that some rank's CPU updates must not be updated by a network card too.
-		register = register && !b.Locks.Readers && !b.anyOther(func(e *node.Peer) bool { return !e.RDMA || e.Swapped })
+		// A word that some rank's CPU updates must not be updated by a network card too. With a quantum, a
+		// lock.Cache needs fewer round trips.
+		register = register && !b.Locks.Readers && b.Locks.Quantum == 0 && !b.anyOther(func(e *node.Peer) bool { return !e.RDMA || e.Swapped })
 		b.Locks.ByRDMA = register
 	}
 	if err == nil && register {
@@ -133,7 +135,7 @@ func (b *builder) join(status error) error {
 	var mine []byte
 	if status == nil {
 		locks := b.Locks.Config
-		mine, _ = binary.Append(nil, binary.LittleEndian, part{b.flavor, locks.Mutex, locks.Readers, b.info.sameSize, locks.ByRDMA, b.typ.Hash, uint32(b.slots), b.n.Clock.Now()})
+		mine, _ = binary.Append(nil, binary.LittleEndian, part{b.flavor, locks.Mutex, locks.Readers, locks.Keyed, b.info.sameSize, locks.ByRDMA, b.typ.Hash, uint32(b.slots), b.n.Clock.Now(), locks.Permits})
 		mine = b.data.Append(b.head.Append(mine))
 	}
 	return b.parent.Fork(mine, status, func(child *communicator.Comm, theirs [][]byte) (group.Resource, error) {
@@ -151,7 +153,8 @@ func (b *builder) meet(theirs [][]byte) error {
 	for rank := range parts {
 		e, its := &b.endpoints[rank], &parts[rank]
 		e.w, e.rank = b.Window, rank
-		if !e.decode(its, theirs[rank]) || its.Flavor != b.flavor || its.Mutex != b.Locks.Mutex || its.Readers != b.Locks.Readers {
+		if !e.decode(its, theirs[rank]) || its.Flavor != b.flavor || its.Mutex != b.Locks.Mutex || its.Readers != b.Locks.Readers ||
+			its.Keyed != b.Locks.Keyed || (its.Permits > 0) != (b.Locks.Permits > 0) {
 			return group.Blame(rank, fmt.Errorf("%w: it is in another constructor", rma.ErrMismatch))
 		}
 		b.Locks.ByRDMA, latest = b.Locks.ByRDMA && its.ByRDMA, max(latest, its.Clock)
@@ -196,12 +199,15 @@ func (b *builder) compare(parts []part) error {
 		if its.Slots != parts[0].Slots {
 			return group.Blame(rank, fmt.Errorf("%w: it has %d slots, and rank 0 has %d", rma.ErrMismatch, its.Slots, parts[0].Slots))
 		}
+		if its.Permits != parts[0].Permits {
+			return group.Blame(rank, fmt.Errorf("%w: it has %d permits, and rank 0 has %d", rma.ErrMismatch, its.Permits, parts[0].Permits))
+		}
 		if size, first := b.PartSize(rank), b.PartSize(0); sameSize && size != first {
 			return group.Blame(rank, fmt.Errorf("%w: under same_size it has %d bytes, and rank 0 has %d", rma.ErrMismatch, size, first))
 		}
 		empty = empty && b.PartSize(rank) == 0
 	}
-	if empty && b.Locks.Mutex {
+	if empty && b.Locks.Mutex && !b.Locks.Keyed && b.Locks.Permits == 0 {
 		return fmt.Errorf("%w: no rank hosts a mutex", rma.ErrArg)
 	}
 	return nil

@@ -179,6 +179,12 @@ func (e *endpoint) atomics() (transport.Remote, error) {
 
 // Cells returns a rank's mutexes as lock.Client.Init takes them. It may wait for a connection.
 func (w *Window) Cells(rank int) (mem []byte, remote transport.Remote, err error) {
+	// With a quantum, ranks get the same time. If some need a lock.Cache all use one, so that they get as many locks.
+	for other := 0; w.Locks.Quantum != 0 && other < len(w.endpoints); other++ {
+		if !w.g.Peer(other).Direct {
+			return nil, nil, nil
+		}
+	}
 	err = w.guard(func() (err error) {
 		if m := w.endpoints[rank].mapped(); m != nil {
 			mem = m.Mem

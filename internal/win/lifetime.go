@@ -1,6 +1,7 @@
 package win
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -96,8 +97,8 @@ func (r *resource) Stop() {
 			l.dropReads(w.g.Err()) // Leave still needs the link
 		}
 	}
-	for rank := 0; w.owner != nil && rank < len(w.endpoints); rank++ {
-		w.owner.Unreachable(rank)
+	if w.owner != nil {
+		w.owner.Stop()
 	}
 }
 
@@ -107,7 +108,8 @@ func (r *resource) Lost(rank int) {
 		l.fail(w.g.Gone(rank))
 	}
 	if w.owner != nil {
-		w.owner.Unreachable(rank)
+		w.owner.Lost(rank)
+		w.Locks.Lost(rank)
 	}
 	if w.Locks.ByRDMA {
 		w.n.Progress.Go(func() { w.server.evict(rank) }) // its steps wait for the network card
@@ -158,11 +160,19 @@ func (r *resource) Leave() {
 	}
 }
 
+// HandOver implements group.Host.
+func (r *resource) HandOver(ctx context.Context) error {
+	if r.owner == nil {
+		return nil
+	}
+	return r.Locks.HandOver(ctx)
+}
+
 // Release lets go of all memory, once no rank uses it.
 func (r *resource) Release() {
 	w := (*Window)(r)
 	w.g.AwaitPlaced()
-	w.Locks.Server.Close()
+	w.Locks.Close()
 	for i := range w.endpoints {
 		if e := &w.endpoints[i]; w.g.Peer(i).Shared && w.g.Gone(i) != nil {
 			e.discard()

@@ -49,12 +49,12 @@ type Window struct {
 
 // Owner is the mutex group whose cells are a window's data.
 type Owner interface {
-	// Open, Slow and Leave follow those of group.Resource.
+	// These follow those of group.Resource.
 	Open(*Window)
 	Slow(rank int)
+	Lost(rank int)
+	Stop()
 	Leave()
-	// Unreachable says that the group's Reachable has become an error for a rank. It may come again.
-	Unreachable(rank int)
 }
 
 // Flavor says which constructor made a window.

@@ -42,7 +42,7 @@ func (r *round) audit() error {
 
 func (r *round) auditEndings() error {
 	for rank, p := range r.processes[:len(r.Hosts)] {
-		dies := rank == r.FirstVictim || rank == r.Victim && (r.Fault == kill || r.Fault == stop && slices.ContainsFunc(r.survivors(), r.shares))
+		dies := rank == r.FirstVictim || rank == r.Heir || rank == r.Victim && (r.Fault == kill || r.Fault == stop && slices.ContainsFunc(r.survivors(), r.shares))
 		struck := slices.Contains(r.struck(), rank) && !r.Harmless
 		switch {
 		case r.Brief != 0 && struck && r.killed(rank) && r.Layout != loopback && r.Layout != ownHosts:
@@ -126,11 +126,12 @@ func auditSides(healthy []int, exact bool, want []int64, sides [][]int64) error 
 
 func (r *round) auditRepairs() error {
 	repairs, want := fmt.Sprint(r.values(saysRepaired)), ""
-	switch {
+	switch cached := r.Keyed || r.Quantum != 0 && r.Layout != oneHost; {
 	case r.Target == writing, r.Target == repairing:
 		want = fmt.Sprintf("[[%d]]", r.Victim)
 	case len(r.struck()) > 1: // the victim's neighbour may have been anywhere
-	case r.Target == reading, r.Target == inEpoch, r.Target == accumulating && r.Fault == kill, r.Target == "home":
+	case cached, r.Target == "home": // the victim may have had the mutex between its holds, or may seem to
+	case r.Target == reading, r.Target == inEpoch, r.Target == accumulating && r.Fault == kill:
 		want = "[]"
 	case r.Target == "waiter" && r.Layout == oneHost:
 		want = "[]"
@@ -148,6 +149,9 @@ func (r *round) count(counts map[string]int) {
 	}
 	if r.Brief != 0 {
 		counts["brief"]++
+	}
+	if r.Heir != nobody {
+		counts["second deaths"]++
 	}
 	if r.Harmless {
 		counts["harmless"]++

@@ -2,6 +2,7 @@
 //
 //	go test -tags chaos ./test/chaos                              # 60 rounds
 //	go test -tags chaos ./test/chaos -timeout 1h -rounds 1000
+//	go test -tags chaos ./test/chaos -target home                 # only rounds that strike the mutex's home
 //	go test -tags chaos ./test/chaos -seed 417 -rounds 1 -v       # one round again
 //
 // A seed fixes a round's plan, but not the timing of its ranks. It needs root, and Debian's iproute2

@@ -18,6 +18,7 @@ var (
 	rounds  = flag.Int("rounds", 60, "the `number` of rounds")
 	seed    = flag.Int("seed", 1, "the seed of the first round; each further round has the next")
 	only    = flag.String("fault", "", "play only the rounds of this `fault`, such as busy")
+	target  = flag.String("target", "", "what every fault strikes, such as home")
 	atOnce  = flag.Int("at-once", 10, "the `number` of rounds that run at the same time")
 	silence = flag.Duration("silence", 2*time.Second, "RMA_TIMEOUT in the rounds that stop or cut off a rank")
 )
@@ -73,7 +74,7 @@ func TestChaos(t *testing.T) {
 				return
 			}
 			for n := int(begun.Add(1)); n <= *rounds; n = int(begun.Add(1)) {
-				r := &round{plan: newPlan(*seed+n-1, *silence), site: s}
+				r := &round{plan: newPlan(*seed+n-1, *target, *silence), site: s}
 				if *only != "" && r.Fault != *only {
 					continue
 				}

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -54,6 +55,9 @@ type plan struct {
 	Dweller               int
 	Spot                  string
 	FirstVictim           int // a holder that is killed so that there is a repair
+	Heir                  int // the rank that the victim's mutex moves to, if it is killed too
+	HeirDelay             time.Duration
+	Keyed                 bool
 	After                 int // turns before a rank dwells
 	Readers, Created      bool
 	Quantum, Delay        time.Duration
@@ -68,29 +72,35 @@ type plan struct {
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
-func newPlan(seed int, silence time.Duration) plan {
+// newPlan draws a plan. Unless target is empty, that is what its fault strikes.
+func newPlan(seed int, target string, silence time.Duration) plan {
 	r := rand.New(rand.NewPCG(uint64(seed), 0))
 	faults := []string{kill, stop, partition, reset, kill, stop, oneWay, shortage, kill, brokenTie, partition, reset, busy}
 	for {
-		if p := drawPlan(r, seed, faults[seed%len(faults)], silence); p.Harmless || p.Fault == kill || p.survivorsHaveQuorum() {
+		if p := drawPlan(r, seed, faults[seed%len(faults)], target, silence); p.Harmless || p.Fault == kill || p.survivorsHaveQuorum() {
 			return p.place(r)
 		}
 	}
 }
 
-func drawPlan(r *rand.Rand, seed int, fault string, silence time.Duration) plan {
+func drawPlan(r *rand.Rand, seed int, fault, target string, silence time.Duration) plan {
 	size := pick(r, 4, 4, 5, 6, mostRanks)
 	order := r.Perm(size)
 	p := plan{
-		Seed: seed, Fault: fault, Hosts: make([]int, size), Victim: order[0], OtherEnd: nobody, FirstVictim: nobody,
-		Target:  pick(r, writing, writing, "waiter", "home", reading, repairing, accumulating, inEpoch, "anywhere"),
+		Seed: seed, Fault: fault, Hosts: make([]int, size), Victim: order[0], OtherEnd: nobody, FirstVictim: nobody, Heir: nobody,
+		Target:  pick(r, writing, writing, "waiter", "home", "home", "home", reading, repairing, accumulating, inEpoch, "anywhere"),
 		Layout:  pick(r, oneHost, oneHost, loopback, twoHosts),
 		After:   1 + r.IntN(10),
 		Created: r.IntN(4) == 0, Eager: r.IntN(2) == 0, Aborts: r.IntN(2) == 0,
 		Quantum: pick(r, 0, 0, 300*time.Microsecond),
 		Delay:   time.Duration(r.Int64N(int64(5 * time.Millisecond))),
 	}
-	p.Readers = p.Target == reading || r.IntN(2) == 0
+	p.Target = cmp.Or(target, p.Target)
+	p.Readers = p.Target == reading || r.IntN(3) == 0
+	p.Keyed = !p.Readers && r.IntN(2) == 0
+	if p.Target == "home" && fault == kill && r.IntN(3) > 0 {
+		p.Heir, p.HeirDelay = (p.Victim+1)%size, time.Microsecond<<r.IntN(15)
+	}
 	share := func(least, most float64) time.Duration {
 		return time.Duration((least + r.Float64()*(most-least)) * float64(silence))
 	}
@@ -160,7 +170,7 @@ func (p plan) host(rank int) int { return p.Hosts[rank] }
 // struck returns the ranks that the fault hits.
 func (p plan) struck() (hit []int) {
 	for rank := range p.Hosts {
-		if rank == p.Victim || rank == p.OtherEnd || (p.Fault == partition || p.Fault == oneWay) && p.host(rank) == p.host(p.Victim) {
+		if rank == p.Victim || rank == p.OtherEnd || rank == p.Heir || (p.Fault == partition || p.Fault == oneWay) && p.host(rank) == p.host(p.Victim) {
 			hit = append(hit, rank)
 		}
 	}

@@ -132,6 +132,13 @@ func (r *rank) setUp() {
 	if r.Readers {
 		g := must(mutex.CreateRW(r.world, 1, mutex.Quantum(r.Quantum)))
 		r.mutex, r.frees = must(g.Mutex(r.Home, 0)), append(r.frees, g.Free)
+	} else if r.Keyed {
+		k := must(mutex.CreateKeyed(r.world, mutex.Quantum(r.Quantum)))
+		for i := 0; r.mutex == nil; i++ {
+			if e, _ := errors.AsType[*rma.Error](k.For(fmt.Sprint(i)).Unlock()); e.Rank == r.Home {
+				r.mutex, r.frees = k.For(fmt.Sprint(i)), append(r.frees, k.Free)
+			}
+		}
 	} else {
 		g := must(mutex.Create(r.world, 1, mutex.Quantum(r.Quantum)))
 		r.mutex, r.frees = must(g.Mutex(r.Home, 0)), append(r.frees, g.Free)
@@ -161,20 +168,20 @@ func (r *rank) work() {
 		if r.me == r.Dweller && r.Spot == "" && r.due() {
 			say(saysAt)
 		}
-		r.tolerate(r.write(), r.Home, r.Keeper)
-		r.tolerate(r.read(), r.Home, r.Keeper)
+		r.tolerate(r.write(), r.Keeper)
+		r.tolerate(r.read(), r.Keeper)
 		r.tolerate(r.drawTicket(), r.Keeper)
 		r.tolerate(r.accumulate(), r.Keeper)
 		r.tolerate(r.updateInEpoch(), r.Keeper)
 	}
-	if r.lost(r.Home) {
-		err := r.mutex.Lock(context.Background())
-		expect(errors.Is(err, rma.ErrRankFailed) && !errors.Is(err, mutex.ErrOwnerDied), "Lock with no home: %v", err)
-	}
 }
 
-// tolerate lets an error pass only if it names a rank that the call needed, and that is lost.
+// tolerate lets an error pass only if it names a rank that the call needed, and that is lost; or if it says that
+// a rank which was struck has no quorum.
 func (r *rank) tolerate(err error, needed ...int) {
+	if errors.Is(err, rma.ErrNoQuorum) && !r.Harmless && slices.Contains(r.struck(), r.me) {
+		return
+	}
 	if e, ok := errors.AsType[*rma.Error](err); !ok || !errors.Is(err, rma.ErrRankFailed) ||
 		!slices.Contains(needed, e.Rank) || !r.lost(e.Rank) {
 		check(err)
@@ -240,10 +247,8 @@ func (r *rank) haunt() {
 			expect(errors.Is(err, rma.ErrRankFailed), "a call on rank %d, which has cut this one off: %v", target, err)
 		}
 	}
-	if !slices.Contains(r.doomed(), r.Home) {
-		_, err := r.mutex.TryLock()
-		expect(errors.Is(err, rma.ErrRankFailed), "TryLock at a home that has cut this rank off: %v", err)
-	}
+	_, err := r.mutex.TryLock()
+	expect(errors.Is(err, rma.ErrNoQuorum), "TryLock on a rank that is cut off: %v", err)
 }
 
 // finish reports the state of the data, and of the ranks that this one can still reach.

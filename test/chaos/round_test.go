@@ -112,7 +112,10 @@ func (r *round) strike() {
 	r.raging = true
 	switch host := r.host(r.Victim); r.Fault {
 	case kill:
-		r.signal(r.Victim, syscall.SIGKILL)
+		if r.signal(r.Victim, syscall.SIGKILL); r.Heir != nobody {
+			time.Sleep(r.HeirDelay)
+			r.signal(r.Heir, syscall.SIGKILL)
+		}
 	case stop:
 		r.signal(r.Victim, syscall.SIGSTOP)
 		awaitStop(r.processes[r.Victim].Process.Pid)

@@ -23,7 +23,7 @@ import (
 var roles = map[string]func(world *comm.Comm, args []string) error{
 	"tickets": tickets,
 	"lose":    lose,
-	"count":   count,
+	"count":   count, "cohort": cohort,
 	"abort": func(world *comm.Comm, _ []string) error {
 		if world.Rank() == 1 {
 			world.Abort(7)

@@ -155,7 +155,8 @@ func loseAWaiterAndTheHome(world *comm.Comm) {
 		check(s.m.Unlock(), s.m.Lock(forever), s.m.Unlock())
 		kill(s.pids[home])
 		refused(errOf(comm.Recv(world, []byte{0}, home, 0)), rma.ErrRankFailed, "")
-		refused(s.m.Lock(forever), rma.ErrRankFailed, "")
+		refused(s.m.Lock(forever), mutex.ErrOwnerDied, "")
+		check(s.m.Recover(forever, func(int) error { return nil }), s.m.Lock(forever), s.m.Unlock())
 		s.finish()
 		return
 	}

@@ -29,7 +29,7 @@ var workloads = []struct {
 }
 
 func TestMain(m *testing.M) {
-	programs := map[string]func(){}
+	programs := map[string]func(){"deaths": func() { comm.Main(deaths) }}
 	for _, w := range workloads {
 		programs[w.name] = func() { comm.Main(w.body) }
 	}
@@ -41,14 +41,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 		for _, w := range workloads {
 			t.Run(transport+"/"+w.name, func(t *testing.T) {
 				job := jobtest.Job{Program: w.name, Ranks: ranks, Env: []string{"RMA_TRANSPORT=" + transport}}
-				var history []event
-				for line := range strings.Lines(job.Succeed(t).Stdout) {
-					var events []event
-					if err := json.Unmarshal([]byte(line), &events); err != nil {
-						t.Fatal(err)
-					}
-					history = append(history, events...)
-				}
+				history := historyOf(t, job)
 				if len(history) < ranks*goroutines*turns {
 					t.Fatalf("only %d calls were recorded", len(history))
 				}
@@ -71,4 +64,15 @@ func overlaps(history []event) (n int) {
 		end = max(end, e.End)
 	}
 	return n
+}
+
+func historyOf(t *testing.T, job jobtest.Job) (history []event) {
+	for line := range strings.Lines(job.Succeed(t).Stdout) {
+		var events []event
+		if err := json.Unmarshal([]byte(line), &events); err != nil {
+			t.Fatal(err)
+		}
+		history = append(history, events...)
+	}
+	return history
 }

@@ -3,6 +3,7 @@ package linear
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/anishathalye/porcupine"
@@ -92,7 +93,7 @@ var atomicModel = model(func(v int64, e event) (bool, int64) {
 func linearizable(m porcupine.Model, events []event) bool {
 	history := make([]porcupine.Operation, len(events))
 	for i, e := range events {
-		e.contended = e.Refused && slices.ContainsFunc(events, func(other event) bool {
+		e.contended = e.Refused && strings.HasPrefix(e.Call, "Try") && slices.ContainsFunc(events, func(other event) bool {
 			cancelled := other.Refused && (other.Call == "Lock" || other.Call == "RLock")
 			return other.Object == e.Object && other != e && other.Start <= e.End && (other.End >= e.Start || cancelled)
 		})
@@ -111,6 +112,8 @@ func TestModelsRefuseWrongHistories(t *testing.T) {
 		"a free mutex refuses":  {mutexModel, []event{{Call: "RLock"}, {Call: "TryRLock", Refused: true}}},
 		"a token twice":         {mutexModel, []event{{Call: "Token", Result: 1}, {Call: "Token", Result: 1}}},
 		"a stale read":          {mutexModel, []event{{Call: "Put", Arg: 1}, {Call: "Get"}}},
+		"no repair":             {mortalModel, []event{{Call: "Lock"}, {Call: "Die"}, {Call: "Lock", Client: 1}}},
+		"too many permits":      {mortalModel, []event{{Call: "Acquire", Arg: 3}, {Call: "Acquire", Client: 1, Arg: 2}}},
 		"a lost update":         {atomicModel, []event{{Call: "Accumulate", Arg: 1}, {Call: "Sum", Arg: 1}}},
 		"two winners":           {atomicModel, []event{{Call: "CompareAndSwap", Arg: 1}, {Call: "CompareAndSwap", Arg: 2}}},
 	} {

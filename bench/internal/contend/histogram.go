@@ -26,13 +26,16 @@ func middle(bucket int) float64 {
 	return float64(int64(bucket-shift<<fineBits)<<shift + 1<<shift/2)
 }
 
-// quantile needs a histogram that is not empty, and p above 0.
+// quantile needs p above 0. That of an empty histogram is 0.
 func (h *histogram) quantile(p float64) time.Duration {
 	var values, weights []float64
 	for bucket, count := range h {
 		if count > 0 {
 			values, weights = append(values, middle(bucket)), append(weights, float64(count))
 		}
+	}
+	if values == nil {
+		return 0
 	}
 	return time.Duration(stat.Quantile(p, stat.Empirical, values, weights))
 }

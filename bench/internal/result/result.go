@@ -17,7 +17,7 @@ const (
 	Time   = "ns/op"
 	Allocs = "allocs/op"
 	Share  = "share"
-	P99    = "p99-ns"
+	P99    = "p99_ns"
 )
 
 // SweepSizes are the bytes in the names Put/bytes=N and Get/bytes=N.
