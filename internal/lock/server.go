@@ -302,6 +302,8 @@ func (s *Server) expire() {
 	for c, until := range s.reserved {
 		if cell := s.cell(c.index); until > now {
 			s.setTimer(now, until)
+		} else if cell.words == nil && cell.wire == nil { // a TryLock has ended it, and the named cell is forgotten
+			delete(s.reserved, c)
 		} else {
 			s.unreserve(c, &cell)
 			s.forget(c.index)
