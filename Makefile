@@ -31,6 +31,7 @@ test-install: # git
 	go test -tags install ./test/install
 
 test-cluster: # root, and the packages that test/cluster/doc.go lists
+	go mod download -C examples/empi github.com/emer/empi
 	go test -timeout 20m -tags cluster $(short) ./test/cluster
 
 test-ib: # the packages that tools/test-ib and tools/softroce-vm list

@@ -29,6 +29,20 @@ func Bcast[T any](c *Comm, data []T, root int) error {
 	return call.End(len(d.Bytes), err)
 }
 
+// BcastValue returns the root's v on every rank.
+func BcastValue[T any](c *Comm, v T, root int) (T, error) {
+	return withValue(v, func(one []T) error { return Bcast(c, one, root) })
+}
+
+// withValue makes a call on a slice of one element, and returns what that is then; after an error, zero.
+func withValue[T any](v T, call func([]T) error) (result T, err error) {
+	one := []T{v}
+	if err = call(one); err == nil {
+		result = one[0]
+	}
+	return result, err
+}
+
 // Gather puts the src of all ranks, which have one length, at the start of the root's dst, in rank
 // order. dst is not used off the root.
 func Gather[T any](c *Comm, dst, src []T, root int) error {
@@ -70,71 +84,4 @@ func Alltoall[T any](c *Comm, dst, src []T) error {
 		err = c.core().Team().Alltoall(datatype.Bytes(dst), d)
 	}
 	return call.End(len(d.Bytes), err)
-}
-
-// Gatherv returns, at the root, a copy of each rank's src, of any length; elsewhere nil.
-func Gatherv[T any](c *Comm, src []T, root int) ([][]T, error) {
-	call := c.group().Begin("comm.Gatherv", root)
-	d, err := contribution(c, src)
-	if err != nil {
-		return nil, call.End(0, err)
-	}
-	parts, err := c.core().Team().Gatherv(d, root)
-	return typed[T](parts), call.End(len(d.Bytes), err)
-}
-
-// Scatterv returns a copy of this rank's one of the root's parts, of any length. parts has one for
-// each rank, and is not used off the root.
-func Scatterv[T any](c *Comm, parts [][]T, root int) ([]T, error) {
-	call := c.group().Begin("comm.Scatterv", root)
-	d, err := contribution[T](c, nil)
-	if err != nil {
-		return nil, call.End(0, err)
-	}
-	raw, _ := untyped(parts)
-	mine, err := c.core().Team().Scatterv(d.Type, raw, root)
-	return datatype.Slice[T](mine), call.End(len(mine), err)
-}
-
-// Allgatherv returns a copy of each rank's src, of any length.
-func Allgatherv[T any](c *Comm, src []T) ([][]T, error) {
-	call := c.group().Begin("comm.Allgatherv", -1)
-	d, err := contribution(c, src)
-	if err != nil {
-		return nil, call.End(0, err)
-	}
-	parts, err := c.core().Team().Allgatherv(d)
-	return typed[T](parts), call.End(len(d.Bytes), err)
-}
-
-// Alltoallv sends parts[r], of any length, to rank r, and returns what each rank sent here.
-func Alltoallv[T any](c *Comm, parts [][]T) ([][]T, error) {
-	call := c.group().Begin("comm.Alltoallv", -1)
-	d, err := contribution[T](c, nil)
-	if err != nil {
-		return nil, call.End(0, err)
-	}
-	raw, bytes := untyped(parts)
-	got, err := c.core().Team().Alltoallv(d.Type, raw)
-	return typed[T](got), call.End(bytes, err)
-}
-
-func typed[T any](raw [][]byte) [][]T {
-	if raw == nil {
-		return nil
-	}
-	parts := make([][]T, len(raw))
-	for i, part := range raw {
-		parts[i] = datatype.Slice[T](part)
-	}
-	return parts
-}
-
-func untyped[T any](parts [][]T) (raw [][]byte, bytes int) {
-	raw = make([][]byte, len(parts))
-	for i, part := range parts {
-		raw[i] = datatype.Bytes(part)
-		bytes += len(raw[i])
-	}
-	return raw, bytes
 }

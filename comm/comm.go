@@ -83,6 +83,16 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 	return (*Comm)(g), call.End(0, err)
 }
 
+// Subset returns the communicator of some ranks of c, numbered in the order of the list. Only those ranks call
+// it, all with the same list; the others may be busy, or dead. A caller that is not listed gets a nil communicator.
+//
+// A rank's calls of Subset on c run one at a time, so ranks that are in several subsets make them in one order.
+func (c *Comm) Subset(ranks []int) (*Comm, error) {
+	call := c.group().Begin("comm.Subset", -1)
+	g, err := c.core().Subset(ranks)
+	return (*Comm)(g), call.End(0, err)
+}
+
 // SplitShared is collective, and returns the communicator of the ranks that share memory with the
 // caller. When another transport is forced, each rank is alone.
 func (c *Comm) SplitShared() (*Comm, error) {

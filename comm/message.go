@@ -2,9 +2,12 @@ package comm
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"math"
 
 	"github.com/onesided/onesided/internal/datatype"
+	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/message"
 	"github.com/onesided/onesided/rma"
 )
@@ -53,6 +56,21 @@ func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
 	return Status(status), call.From(status.Source).End(status.Count*d.Type.Size, err)
 }
 
+// RecvNew is [Recv] into a new slice of the message's length. Unlike [Probe] and then Recv, it is safe when several
+// goroutines receive. If ctx ends first, no message is used up; a long message that has begun to arrive is waited for.
+func RecvNew[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status, error) {
+	call := c.group().Begin("comm.RecvNew", from)
+	d, err := message.DataOf[T](c.group(), nil)
+	if err == nil && ctx == nil {
+		err = fmt.Errorf("%w: nil context", rma.ErrArg)
+	}
+	if err != nil {
+		return nil, noStatus, call.End(0, err)
+	}
+	data, status, err := c.core().Messages().ReceiveNew(ctx, d.Type, from, tag)
+	return datatype.Slice[T](data), Status(status), call.From(status.Source).End(len(data), err)
+}
+
 // Isend is [Send] that does not wait for the receiver. data is the library's until the request is
 // complete, which needs no further call. Until then the message costs its receiver about 250 bytes.
 //
@@ -85,8 +103,12 @@ func Irecv[T any](c *Comm, buf []T, from, tag int) (*Receive, error) {
 	if err != nil {
 		return nil, call.End(0, err)
 	}
+	return c.irecv(call, d, nil, from, tag)
+}
+
+func (c *Comm) irecv(call group.Call, d message.Data, packed *message.Packed, from, tag int) (*Receive, error) {
 	r := new(Receive)
-	req, err := c.core().Messages().StartReceive(&r.pending, d, from, tag)
+	req, err := c.core().Messages().StartReceive(&r.pending, d, packed, from, tag)
 	if err != nil {
 		return nil, call.End(0, err)
 	}
@@ -108,7 +130,7 @@ func (r *Receive) Status() Status {
 func (r *Receive) Cancel() bool { return r != nil && r.pending.Cancel() }
 
 // Sendrecv sends and receives at once, so that ranks can pass data round a ring with no deadlock.
-// data and buf may be the same slice, and must not overlap otherwise.
+// data and buf may overlap.
 func Sendrecv[T any](c *Comm, data []T, to, sendTag int, buf []T, from, recvTag int) (Status, error) {
 	call := c.group().Begin("comm.Sendrecv", from)
 	out, err := message.DataOf(c.group(), data)
@@ -120,7 +142,7 @@ func Sendrecv[T any](c *Comm, data []T, to, sendTag int, buf []T, from, recvTag 
 }
 
 // Probe waits for a message that [Recv] would get, and describes it in elements of T. The message
-// stays, so another goroutine may take it first.
+// stays, so another goroutine may take it first; see [RecvNew].
 func Probe[T any](c *Comm, from, tag int) (Status, error) {
 	status, _, err := probe[T](c, "comm.Probe", from, tag, true)
 	return status, err

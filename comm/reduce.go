@@ -40,6 +40,22 @@ func Allreduce[T any](c *Comm, dst, src []T, op rma.Op) error {
 	return call.End(len(d.Bytes), err)
 }
 
+// AllreduceValue returns the reduction of every rank's v.
+func AllreduceValue[T any](c *Comm, v T, op rma.Op) (T, error) {
+	return withValue(v, func(one []T) error { return Allreduce(c, one, one, op) })
+}
+
+// ReduceScatter combines the src of all ranks, and gives each rank len(dst) elements of the result, in rank order. The
+// lengths of dst may differ, and add up to that of src. dst may be a part of src.
+func ReduceScatter[T any](c *Comm, dst, src []T, op rma.Op) error {
+	call := c.group().Begin("comm.ReduceScatter", -1)
+	d, by, err := operands(c, src, op)
+	if err == nil {
+		err = c.core().Team().ReduceScatter(datatype.Bytes(dst), d, by)
+	}
+	return call.End(len(d.Bytes), err)
+}
+
 // AllreduceFunc is [Allreduce] with the caller's operator, which must be associative and need not
 // commute: a comes from lower ranks than b. combine must not call a collective of c.
 func AllreduceFunc[T any](c *Comm, dst, src []T, combine func(a, b T) T) error {

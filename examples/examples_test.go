@@ -26,6 +26,9 @@ func TestExamples(t *testing.T) {
 	}
 	for _, main := range mains {
 		name := filepath.Dir(main)
+		if name == "empi" { // another module, which test/cluster runs
+			continue
+		}
 		t.Run(name+"/alone", func(t *testing.T) { run(t, name, 1, "", filepath.Join(bin, name)) })
 		for _, transport := range []string{"shm", "tcp"} {
 			for _, ranks := range []int{2, 5} {

@@ -13,7 +13,7 @@ import (
 // LockAll locks several mutexes, which may come in any order, from any groups, and more than once. All ranks take
 // them in one order, so calls of LockAll never deadlock with each other.
 //
-// After an error none is held. If that is [ErrOwnerDied], call [Mutex.Recover] on each, which passes over those
+// After an error none is held, and unlock is nil. If the error is [ErrOwnerDied], call [Mutex.Recover] on each, which passes over those
 // that need no repair. unlock unlocks them all; a second call is [ErrNotHeld].
 func LockAll(ctx context.Context, ms ...*Mutex) (unlock func() error, err error) {
 	const op = "mutex.LockAll"

@@ -76,16 +76,10 @@ func (m *Mutex) current() *Mutex {
 	return s.homes[m.home.shard].latest.Load().mutex(m.cell.Index())
 }
 
-// inBackground returns the result of a step, or the error of ctx if that ends first. The step then goes on.
-func (m *Mutex) inBackground(ctx context.Context, op string, step func() error) error {
-	g, result := m.home.set.g, make(chan error, 1)
-	if !g.Node.Progress.Go(func() { result <- step() }) {
-		return step()
-	}
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return m.begin(op).End(0, ctx.Err())
-	}
+// withCurrent runs f on the current handle, while no hold moves.
+func (m *Mutex) withCurrent(f func(*Mutex)) {
+	s := m.home.set
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f(m.current())
 }

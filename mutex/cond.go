@@ -37,7 +37,8 @@ func (c *Cond) holding(ctx context.Context, op string, step func(*Mutex) error) 
 
 // Wait unlocks the mutex, waits for a signal, and locks it again. This rank must hold it.
 //
-// It holds the mutex again if it returns nil, and only then. Its errors are those of [Mutex.Lock].
+// It holds the mutex again if it returns nil, and only then. Its errors are those of [Mutex.Lock]. ctx must not
+// come from [Mutex.Held], which ends at the unlock.
 func (c *Cond) Wait(ctx context.Context) error {
 	const op = "mutex.Wait"
 	var listing lock.Listing

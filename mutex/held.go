@@ -51,7 +51,7 @@ func (m *Mutex) lease() (context.Context, error) {
 		l.Context, l.end = context.WithCancelCause(s.life)
 		d.held.Store(l)
 	}
-	m.checkLease()
+	m.endUnheldLease()
 	return l.Context, s.locks.Err()
 }
 
@@ -64,8 +64,15 @@ func (m *Mutex) endLease() {
 
 // checkLease comes after a hold has ended, since Held may have come in between.
 func (m *Mutex) checkLease() {
-	if d := m.more.Load(); d != nil && d.held.Load() != nil && !m.holds() {
-		d.endLease()
+	if d := m.more.Load(); d != nil && d.held.Load() != nil {
+		m.withCurrent(func(*Mutex) { m.endUnheldLease() })
+	}
+}
+
+// endUnheldLease needs the set's lock, as a hold that is moving seems to have ended.
+func (m *Mutex) endUnheldLease() {
+	if !m.holds() {
+		m.endLease()
 	}
 }
 
@@ -95,7 +102,8 @@ func (m *Mutex) state() (held, drawn bool) {
 
 // Token returns a fencing token: while this rank holds the mutex, a number that is larger than any
 // that an earlier holder got. It stays the same until Unlock. It is at least the time in nanoseconds since 1970,
-// so tokens also rise from one group or job to the next, if the hosts' clocks are right. Even if they are not, a
+// so tokens also rise from one group or job to the next, and past a holder that died with its home,
+// if the hosts' clocks are right. Even if they are not, a
 // new group's are larger than any that its ranks have had.
 //
 // A holder that is cut off gets an error before any other rank can have the mutex. For that, Token asks the home

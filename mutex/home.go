@@ -77,6 +77,12 @@ func (h *home) use(step func() error) error {
 	return step()
 }
 
+// wasAt reports whether the mutexes have moved past a rank.
+func (h *home) wasAt(rank int) bool {
+	size := len(h.set.homes)
+	return rank >= 0 && (rank-h.shard+size)%size < (h.rank-h.shard+size)%size
+}
+
 func (h *home) isNamed() bool { return h.rank != h.shard || h.set.locks.Permits > 0 }
 
 // mutex returns the handle on a mutex. For another rank's, it may wait for a connection.

@@ -20,7 +20,12 @@ const MaxKey = 4096
 // keeps memory only for those that are in use.
 //
 // A rank that locks a key again keeps it between its holds, until another rank wants it or 10 ms pass without
-// one. That makes those locks nearly as fast as a plain mutex's. If it dies then, it counts as a holder.
+// one. That makes those locks nearly as fast as a plain mutex's. If it dies then, it counts as a holder. Every
+// other lock of a key is a message to its home, which must be running, also on shared memory.
+//
+// A home that dies may have held any of its keys, even one that no survivor has used. So each of them is
+// [ErrOwnerDied] once. The new home remembers at least the last 524,288 that were recovered, in about 40 bytes each;
+// an older one may need [Mutex.Recover] again. None of that follows a comm.Comm.Leave.
 type Keyed set
 
 // CreateKeyed makes a Keyed. It is collective, and works on its own duplicate of c.

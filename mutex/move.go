@@ -162,7 +162,7 @@ func (m *Mutex) surrender() (all holdings) {
 	}
 	if all.holding = m.holding.Swap(notHeld); m.cell.Cache != nil && all.holding == notHeld {
 		var drawn bool
-		all.wasCached, all.inCache, drawn = m.cell.Cache.Drop(false)
+		all.wasCached, all.inCache, drawn = m.cell.Cache.Drop()
 		all.holding = holdingOf(all.inCache, drawn)
 	}
 	for backoff := (sys.Backoff{}); all.holding == notHeld && m.cell.Mapped() && m.cell.HeldBy(int(m.rank)); backoff.Pause() {
@@ -187,11 +187,14 @@ func holdingOf(held, drawn bool) uint32 {
 
 // quit gives up the mutex when its group is closed and drained.
 func (m *Mutex) quit() {
+	if d := m.more.Load(); d != nil && d.releasing.Swap(false) {
+		_, _ = m.release() // it does not wait, as the group is closed
+	}
 	all := m.surrender()
 	if all.permits > 0 {
 		_ = m.cell.Give(all.permits, false) // it does not wait
 	}
-	m.cell.Quit(int(all.readers), all.holding != notHeld, all.wasCached)
+	m.cell.Quit(int(all.readers), all.holding != notHeld)
 }
 
 // moveTo gives this rank's holdings to the handle that successor makes, and appends them to a report.
@@ -232,6 +235,7 @@ func (m *Mutex) resume(holding uint32, old *details) {
 	if old != nil {
 		m.details().token.Store(old.token.Load())
 		m.details().held.Store(old.held.Swap(nil))
+		m.details().releasing.Store(old.releasing.Load())
 	}
 	inCache := m.cell.Cache != nil && holding != repairing
 	if m.cell.Resume(inCache); !inCache {

@@ -57,6 +57,8 @@ type details struct {
 	token   atomic.Uint64
 	held    atomic.Pointer[lease]
 	permits atomic.Int64 // of a semaphore
+
+	releasing atomic.Bool // UnlockContext has returned or may return, so the hold is the program's no more
 }
 
 func (m *Mutex) details() *details {
@@ -151,18 +153,23 @@ func (m *Mutex) errorOf(o lock.Outcome) error {
 		return nil
 	case o.Left:
 		m.home.set.g.Node.Deserted.Store(true)
-		return &rma.Error{Op: "mutex", Rank: o.Holder, Err: ownerLeft{}}
+		return &rma.Error{Op: "mutex", Rank: o.Holder, Err: ownerLeft}
+	case m.home.wasAt(o.Holder):
+		return &rma.Error{Op: "mutex", Rank: o.Holder, Err: homeDied}
 	}
 	return &rma.Error{Op: "mutex", Rank: o.Holder, Err: ErrOwnerDied}
 }
 
-// ownerLeft is ErrOwnerDied for a holder that is alive.
-type ownerLeft struct{}
+// ownerError is ErrOwnerDied in other words.
+type ownerError string
 
-func (ownerLeft) Error() string {
-	return "it called Free or Close while it held the mutex, which now needs Recover"
-}
-func (ownerLeft) Unwrap() error { return ErrOwnerDied }
+const (
+	ownerLeft ownerError = "it called Free or Close while it held the mutex"
+	homeDied  ownerError = "rank failed while it was the home, and may have held the mutex"
+)
+
+func (e ownerError) Error() string { return string(e) + ", which now needs Recover" }
+func (ownerError) Unwrap() error   { return ErrOwnerDied }
 
 // take ends an attempt by the head of the local queue.
 func (m *Mutex) take(o lock.Outcome, err error) error {
@@ -184,7 +191,7 @@ func (m *Mutex) take(o lock.Outcome, err error) error {
 }
 
 // TryLock takes the mutex if nobody holds it or waits for it. It waits for the home's answer, and so for a
-// home that has stalled; see [Mutex.TryLockContext].
+// home that has stalled, or a rank that has stalled within its turn; see [Mutex.TryLockContext].
 func (m *Mutex) TryLock() (bool, error) { return m.TryLockContext(context.Background()) }
 
 // TryLockContext is [Mutex.TryLock] that gives up when ctx ends. An error always means that the mutex is not held.
@@ -213,108 +220,6 @@ func (m *Mutex) whyBusy(ctx context.Context) error {
 		return err
 	}
 	return m.errorOf(o)
-}
-
-// Unlock releases the mutex, to the next waiting rank if there is one. Any goroutine of the holding
-// rank may call it. Whatever it returns, this rank holds the mutex no more.
-//
-// It first completes this rank's earlier operations in the passive epochs of all windows, remotely, unless the
-// group has [NoFlush]. Their errors are left for the windows' own flushes. It does not wait for a window's lock
-// that another rank holds: operations behind such a lock have not begun, and stay incomplete.
-func (m *Mutex) Unlock() error {
-	m.flush()
-	path := m.path()
-	if path == slow {
-		return m.unlock()
-	}
-	m.endLease()
-	if path == cached {
-		if !m.cell.Cache.Keep() && !m.cell.Cache.Release() {
-			return m.unlock()
-		}
-	} else if h := m.hold(); h == 0 || !m.cell.DropHold(int(m.rank), h) {
-		if released, _ := m.release(); !released { // mapped memory gives no error
-			return m.unlock()
-		}
-		if m.home.path.Load() == slow { // Free may have been quicker
-			return group.Named("mutex.Unlock", m.home.rank, settled(m.home.err()))
-		}
-	}
-	m.checkLease()
-	return nil
-}
-
-func (m *Mutex) unlock() error {
-	return m.call(context.Background(), "mutex.Unlock", func(m *Mutex) error {
-		if m.holding.Load() == repairing {
-			return ErrNotHeld
-		}
-		m.endLease()
-		defer m.checkLease()
-		if released, err := m.release(); released {
-			return settled(err)
-		}
-		return ErrNotHeld
-	})
-}
-
-// UnlockContext is [Mutex.Unlock] that stops waiting for a stalled home, or window, when ctx ends. The release
-// then goes on, and the caller must not unlock again. With a ctx that has ended already, it still releases.
-func (m *Mutex) UnlockContext(ctx context.Context) error {
-	if m == nil || m.home == nil || ctx != nil && (ctx.Done() == nil || m.path() != slow && !m.home.incomplete.Any() && m.holds()) {
-		return m.Unlock()
-	}
-	if ctx == nil {
-		return m.begin("mutex.Unlock").End(0, checkContext(ctx))
-	}
-	m.endLease()
-	return m.inBackground(ctx, "mutex.Unlock", m.Unlock)
-}
-
-// hold returns the last hold that was taken without the local queue, which may have ended. It
-// returns 0 if there was none, or the head of the queue holds the mutex.
-func (m *Mutex) hold() lock.Hold {
-	if m.holding.Load() != notHeld {
-		return 0
-	}
-	return lock.Hold(m.fastHold.Load())
-}
-
-func (m *Mutex) endQueuedHold() bool {
-	return m.holding.CompareAndSwap(locked, notHeld) || m.holding.CompareAndSwap(tokenDrawn, notHeld)
-}
-
-// release ends this rank's hold, and reports false if there is none.
-func (m *Mutex) release() (bool, error) {
-	if m.cell.Cache != nil {
-		return m.cell.Cache.Release(), nil
-	}
-	if h := m.hold(); h != 0 {
-		if d := m.more.Load(); d != nil && d.slice.Unchecked() {
-			return m.cell.ParkHold(int(m.rank), h), nil
-		}
-		if !m.cell.Claim(int(m.rank), h) {
-			return false, nil
-		}
-		return true, m.releaseCell()
-	}
-	if !m.endQueuedHold() {
-		return false, nil
-	}
-	err := m.releaseCell()
-	m.leave()
-	return true, err
-}
-
-// releaseCell is for the one goroutine that ends a hold.
-func (m *Mutex) releaseCell() error {
-	switch {
-	case m.cell.Proxied():
-		return m.cell.UnlockProxied()
-	case m.home.set.quantum != 0 && m.keepSlice():
-		return m.cell.WireErr()
-	}
-	return m.cell.Unlock(lock.Write)
 }
 
 // Locker returns the mutex as a sync.Locker, whose methods panic on an error.

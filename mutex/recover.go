@@ -24,7 +24,8 @@ import (
 // operations on other windows may be incomplete.
 //
 // If the mutex's home has died and no survivor held it, dead is that home. Any rank that has failed may then
-// have been the holder, and most often none was.
+// have been the holder, and most often none was. Likewise, if several ranks of one host fail within their host's
+// turn under [Quantum], dead is one of them.
 func (m *Mutex) Recover(ctx context.Context, repair func(dead int) error) error {
 	const op = "mutex.Recover"
 	if m == nil || m.home == nil {
@@ -80,11 +81,12 @@ func (m *Mutex) adopt(ctx context.Context) (dead int, err error) {
 	return -1, ctx.Err()
 }
 
-// fence returns once every survivor has evicted a dead holder. After a move, that may be any rank that has failed.
+// fence returns once every survivor has evicted a dead holder. After a move, or in a cohort, that may be
+// any rank that has failed.
 func (h *home) fence(ctx context.Context, dead int) error {
 	g := h.set.g
 	for rank := range g.Size() {
-		if world := g.World(rank); rank == dead || h.rank != h.shard && g.Node.Members.Evicted(world) {
+		if world := g.World(rank); rank == dead || (h.rank != h.shard || h.set.quantum != 0) && g.Node.Members.Evicted(world) {
 			if err := g.Node.Members.EvictEverywhere(ctx, world, h.err); err != nil {
 				return err
 			}

@@ -38,7 +38,7 @@ func (m *RWMutex) Downgrade() error {
 		var held bool
 		switch h := m.hold(); {
 		case m.cell.Cache != nil:
-			_, held, _ = m.cell.Cache.Drop(true)
+			held = m.cell.Cache.Downgrade()
 		case h != 0:
 			held = m.cell.Claim(int(m.rank), h)
 		case m.endQueuedHold():
@@ -53,6 +53,9 @@ func (m *RWMutex) Downgrade() error {
 			d.slice.Set(0)
 		}
 		defer m.reading.Add(1)
+		if m.cell.Cache != nil {
+			return nil
+		}
 		return settled(m.cell.Downgrade())
 	})
 }

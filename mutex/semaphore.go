@@ -75,13 +75,21 @@ func (s *Semaphore) Release(n int64) error {
 	return s.call(context.Background(), "mutex.Release", n, func(m *Mutex, held *atomic.Int64) error {
 		for {
 			if have := held.Load(); have < n {
-				return fmt.Errorf("%w: it has %d permits, not %d", ErrNotHeld, have, n)
+				return tooFew{have, n}
 			} else if held.CompareAndSwap(have, have-n) {
 				return settled(m.cell.Give(n, true))
 			}
 		}
 	})
 }
+
+// tooFew is ErrNotHeld for permits.
+type tooFew struct{ have, want int64 }
+
+func (e tooFew) Error() string {
+	return fmt.Sprintf("this rank has %d permits, not %d", e.have, e.want)
+}
+func (tooFew) Unwrap() error { return ErrNotHeld }
 
 // Free is [Group.Free]. This rank's permits come back.
 func (s *Semaphore) Free() error { return (*set)(s).free() }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/bits"
 	"sort"
+	"sync/atomic"
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/internal/group"
@@ -37,9 +38,11 @@ type set struct {
 	left bool      // this rank has given up its holds
 	keys keys
 	mover
+
+	releasing atomic.Int32 // the unlocks that UnlockContext has begun
 }
 
-var errNil = fmt.Errorf("%w: nil mutex or group", rma.ErrArg)
+var errNil = fmt.Errorf("%w: nil mutex, group or semaphore", rma.ErrArg)
 
 // create makes a set in which this rank hosts count mutexes. A status that is not nil fails it.
 func create(op string, c *comm.Comm, count int, kind lock.Config, status error, opts []Option) (*set, error) {
@@ -115,6 +118,9 @@ func (o *owner) Stop() {
 
 func (o *owner) Leave() {
 	s := (*set)(o)
+	if s.releasing.Load() > 0 {
+		s.homes[0].flush()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.left = true

@@ -11,10 +11,13 @@ import (
 // and no free. Its memory grows with its description, not with its count. The zero value picks
 // nothing.
 //
-// The constructors keep none of their arguments and never panic. A negative argument, or a count or
+// Strides and displacements may be negative. At a window's target such a layout reaches below the call's
+// displacement, and must stay inside the window; a slice has no negative index.
+//
+// The constructors keep none of their arguments and never panic. A negative count, or a count or
 // index that overflows int, gives an invalid layout, and [Layout.Err] says why. A call returns
-// [ErrRange] if its layout is invalid, picks an element twice where it is written, or differs in
-// count from its partner.
+// [ErrRange] if its layout is invalid, picks an element twice where it is written, or picks too few
+// for the data that it is to take. One that picks more takes the data in its first elements.
 type Layout layout.Layout
 
 // Contiguous picks the first n elements. It does not allocate.
@@ -49,8 +52,8 @@ func Subarray(sizes, subsizes, starts []int) Layout {
 // Count returns the number of elements that l picks, which is 0 if l is invalid.
 func (l Layout) Count() int { return layout.Layout(l).Count() }
 
-// Span returns the length of the shortest slice that holds every element l picks.
-func (l Layout) Span() int { return layout.Layout(l).Span() }
+// Span returns one more than the highest index that l picks, and at least 0: the length of the shortest slice for it.
+func (l Layout) Span() int { return max(layout.Layout(l).Span()+layout.Layout(l).Shift(), 0) }
 
 // Err returns nil if l is valid, and otherwise an error that wraps [ErrRange] and says why not.
 func (l Layout) Err() error {

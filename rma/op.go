@@ -5,7 +5,8 @@ import "strconv"
 // Op says how an accumulating call or a reduction combines two elements.
 //
 // An Op that is none of the constants is [ErrArg]; one that is not defined for the element type is
-// [ErrType].
+// [ErrType]. An array or struct that is all of one kind of number, with no padding, such as [3]float64,
+// is combined number by number.
 type Op uint8
 
 // The operators, which are MPI's.
@@ -20,8 +21,8 @@ const (
 	LogicalAnd               // bools; integers, giving 0 or 1
 	LogicalOr                // bools; integers, giving 0 or 1
 	LogicalXor               // bools; integers, giving 0 or 1
-	MinLoc                   // Loc of an integer or float; the lower index wins a tie
-	MaxLoc                   // Loc of an integer or float; the lower index wins a tie
+	MinLoc                   // Loc or Loc64 of an integer or float; the lower index wins a tie
+	MaxLoc                   // Loc or Loc64 of an integer or float; the lower index wins a tie
 	Replace                  // any type; windows only
 	NoOp                     // any type; GetAccumulate and FetchAndOp only
 )
@@ -43,4 +44,10 @@ func (op Op) String() string {
 type Loc[V any] struct {
 	Value V
 	Index int32
+}
+
+// Loc64 is [Loc] with a 64-bit index. Any struct with just these two fields is one of the two.
+type Loc64[V any] struct {
+	Value V
+	Index int64
 }

@@ -28,6 +28,9 @@ func (r *Request) Wait(ctx context.Context) (err error) {
 		return errNilContext("rma.Wait")
 	}
 	defer s.BeginWait().End("rma.Wait", &err)
+	if s.Run(ctx); s.Finished() {
+		return s.Result()
+	}
 	if s.Driver().Spin(ctx, s.Finished); !s.Finished() {
 		if err := sleep(ctx, s); !s.Finished() {
 			return &Error{Op: "rma.Wait", Rank: -1, Err: cmp.Or(err, ctx.Err())}
@@ -82,8 +85,41 @@ func WaitAll(ctx context.Context, reqs ...*Request) (first error) {
 // WaitAny waits until one request is complete, and returns its index and result. It skips nil
 // requests, and returns -1 if all are nil or ctx ends first. Set a returned request to nil before
 // the next call. It takes at most 65,535 pending requests.
-func WaitAny(ctx context.Context, reqs ...*Request) (_ int, err error) {
-	const op = "rma.WaitAny"
+func WaitAny(ctx context.Context, reqs ...*Request) (int, error) {
+	index, err := waitAny(ctx, "rma.WaitAny", reqs)
+	if index < 0 {
+		return -1, err
+	}
+	return index, reqs[index].state().Result()
+}
+
+// WaitSome is [WaitAny] that returns the indexes of all requests that are complete, in order, and the first of their
+// errors. It returns none if all are nil or ctx ends first.
+func WaitSome(ctx context.Context, reqs ...*Request) (done []int, first error) {
+	if index, err := waitAny(ctx, "rma.WaitSome", reqs); index < 0 {
+		return nil, err
+	}
+	for i, r := range reqs {
+		if r != nil && r.state().Finished() {
+			done, first = append(done, i), cmp.Or(first, r.state().Result())
+		}
+	}
+	return done, first
+}
+
+// TestAll reports whether every request is complete and, if so, the first of their errors. It does not wait.
+func TestAll(reqs ...*Request) (all bool, first error) {
+	for _, r := range reqs {
+		done, err := r.Test()
+		if !done {
+			return false, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return true, first
+}
+
+func waitAny(ctx context.Context, op string, reqs []*Request) (_ int, err error) {
 	index := slices.IndexFunc(reqs, func(r *Request) bool { return r != nil })
 	if index < 0 {
 		return -1, nil
@@ -105,7 +141,7 @@ func WaitAny(ctx context.Context, reqs ...*Request) (_ int, err error) {
 			return -1, &Error{Op: op, Rank: -1, Err: cmp.Or(err, ctx.Err())}
 		}
 	}
-	return index, reqs[index].state().Result()
+	return index, nil
 }
 
 func sleepForAny(ctx context.Context, driver request.Driver, reqs []*Request) error {

@@ -30,7 +30,7 @@ func TestErrorLeavesOutWhatItLacks(t *testing.T) {
 
 func TestInvalidLayoutsAreErrRange(t *testing.T) {
 	for i, l := range []rma.Layout{
-		rma.Contiguous(-1), rma.Vector(1, 1, -1), rma.Strided(nil, nil), rma.Indexed([]int{1}, nil), rma.Subarray(nil, nil, nil),
+		rma.Contiguous(-1), rma.Vector(1, -1, 1), rma.Strided(nil, nil), rma.Indexed([]int{1}, nil), rma.Subarray(nil, nil, nil),
 	} {
 		if !errors.Is(l.Err(), rma.ErrRange) || l.Count() != 0 || l.Span() != 0 {
 			t.Errorf("case %d: error %v, count %d, span %d", i, l.Err(), l.Count(), l.Span())

@@ -24,7 +24,9 @@ func (w *Window[T]) Accumulate(src []T, target, disp int, op rma.Op) error {
 					if op != rma.Sum || !datatype.Add64(w.v.Kind, e, &src[0]) {
 						kernel(datatype.One(e), datatype.Bytes(src))
 					}
-					s.Unlock()
+					if s.Unlock(); m.Watched() {
+						w.v.Alert(m, target, disp, 1)
+					}
 					return nil
 				}
 			}
@@ -66,7 +68,9 @@ func (w *Window[T]) FetchAndOp(v T, target, disp int, op rma.Op) (T, error) {
 					if op != rma.Sum || !datatype.Add64(w.v.Kind, e, &v) {
 						kernel(datatype.One(e), datatype.Borrow(&v))
 					}
-					s.Unlock()
+					if s.Unlock(); m.Watched() {
+						w.v.Alert(m, target, disp, 1)
+					}
 					if sys.DeferFence(); op == rma.NoOp {
 						w.v.Polled()
 					}
@@ -105,7 +109,9 @@ func (w *Window[T]) CompareAndSwap(old, new T, target, disp int) (T, error) {
 					if datatype.Same(&found, &old) {
 						*e = new
 					}
-					s.Unlock()
+					if s.Unlock(); m.Watched() {
+						w.v.Alert(m, target, disp, 1)
+					}
 					sys.DeferFence()
 					return found, nil
 				}

@@ -15,5 +15,5 @@ func keepInlinable(v *win.View) bool {
 	s := m.Stripes.TryLock(0, 0)
 	s.Unlock()
 	sys.RunDeferredFence()
-	return m.Valid() && m.Confirm(s) && v.Kernel(0) != nil && v.Kind.Comparable() && v.Window() != nil
+	return m.Valid() && m.Watched() && m.Confirm(s) && v.Kernel(0) != nil && v.Kind.Comparable() && v.Window() != nil
 }

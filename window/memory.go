@@ -29,8 +29,8 @@ func AllocMem[T any](c *comm.Comm, n int) ([]T, error) {
 	return datatype.Slice[T](mem), call.End(size, err)
 }
 
-// FreeMem frees a slice that [AllocMem] returned. It is rma.ErrArg for any other, and for one that a
-// window still exposes.
+// FreeMem frees a slice that [AllocMem] returned. It is rma.ErrArg for any other. Memory that a window
+// still exposes lasts until that window's Free, or its Detach.
 func FreeMem[T any](c *comm.Comm, mem []T) error {
 	g := (*communicator.Comm)(c).Group()
 	call := g.Begin("window.FreeMem", -1)

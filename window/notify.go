@@ -21,3 +21,23 @@ func (w *Window[T]) WaitNotify(ctx context.Context, slot, n int) error {
 
 // TestNotify is [Window.WaitNotify], but reports false instead of waiting.
 func (w *Window[T]) TestNotify(slot, n int) (bool, error) { return w.core().TestNotify(slot, n) }
+
+// WaitNotifyAny is [Window.WaitNotify] for one count of any of some slots. It returns the slot that it has taken
+// from, or -1. Slots that are ready take turns.
+func (w *Window[T]) WaitNotifyAny(ctx context.Context, slots ...int) (slot int, err error) {
+	return w.core().WaitNotifyAny(ctx, slots)
+}
+
+// WaitUntil waits until done says true of this rank's element at disp, and returns that value. It calls done
+// at first, and whenever it sees a change. It needs no epoch, and fails after a failure as [Window.WaitNotify] does.
+//
+// It sleeps. An accumulating call on the element wakes it at once, and is seen whole. A plain put or store
+// is seen within about 1 ms; if the element is larger than a word, perhaps half done.
+func (w *Window[T]) WaitUntil(ctx context.Context, disp int, done func(T) bool) (value T, err error) {
+	var isDone func() bool
+	if done != nil {
+		isDone = func() bool { return done(value) }
+	}
+	err = w.view().WaitUntil(ctx, disp, datatype.One(&value), isDone)
+	return value, err
+}

@@ -36,8 +36,8 @@ func (w *Window[T]) Fence(a ...Assert) error { return w.core().Fence(join(a)) }
 // Post exposes this rank's part to the origins, until Wait or Test ends that. It does not wait.
 func (w *Window[T]) Post(origins []int, a ...Assert) error { return w.core().Post(origins, join(a)) }
 
-// Start opens an epoch on the targets, until Complete. It does not wait: the first operation on a
-// target waits for that target's Post.
+// Start opens an epoch on the targets, until Complete. It does not wait, and nor does an operation that comes before
+// its target's Post: that is kept, and Complete waits. Only a call that returns a value waits, and any beyond 262,144.
 func (w *Window[T]) Start(targets []int, a ...Assert) error { return w.core().Start(targets, join(a)) }
 
 // Complete ends the epoch of Start, even if it fails. Its operations are then complete locally.

@@ -18,6 +18,9 @@ func As[U, T any](w *Window[T]) (*Window[U], error) {
 // Field returns a view of one field of w's structs, such as "Mass" or "State.Hits", whose type is F.
 // Element i of the view is that field of element i of w, so operations on it leave the other fields
 // alone. It shares w's epochs and flushes, is local, and is not freed.
+//
+// For several fields, name them with commas between, as in "X, Y". F is then a struct, or an array, with one
+// field for each name, in that order. An accumulating call is atomic for each field, and a get waits for its data.
 func Field[F, T any](w *Window[T], name string) (*Window[F], error) {
 	typ, err := datatype.Of[F]()
 	return typed[F](w.view().Field(typ, err, reflect.TypeFor[T](), name, reflect.TypeFor[F]()))

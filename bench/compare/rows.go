@@ -120,6 +120,7 @@ var (
 	loadTargets      = map[string][2]float64{
 		"Messages64": {1.5, 3}, "RGet64": {3, 10}, "AccFace": {1.5, 1.2}, "PutFace": {1.5, 1}, "GetBlocks": {1, 1},
 		"Allreduce8MiB": {1.2, 1}, "Allgather64KiB": {1, 1}, "Alltoall64KiB": {1, 1}, "Bcast1MiB": {1, 1},
+		"Iallreduce8B": {1, 1}, "Iallreduce512B": {1, 1}, "Iallreduce128KiB": {1, 1}, "StridedHalo": {1, 1},
 		"Put8MiB": {0.95, 0.95}, "FetchAddShared": {1, 1}, "Halo": {1.2, 1.2}, "Transpose": {1.2, 1.2}, "Wavefront": {1.2, 1.2},
 	}
 )

@@ -28,6 +28,8 @@ type rank struct {
 	src, dst         []float64
 	requests         []*rma.Request
 	face, blocks     rma.Layout
+	column           rma.Layout
+	flag             int64
 	random           uint32
 	columns, rowPart rma.Layout // of the transpose
 }
@@ -46,6 +48,7 @@ func newRank(world *comm.Comm, flavor string) (r *rank, err error) {
 		src: slices.Repeat([]float64{1}, elements), dst: slices.Repeat([]float64{1}, elements),
 		requests: make([]*rma.Request, 128), random: uint32(me + 1),
 		face:    rma.Subarray([]int{64, 64, 64}, []int{64, 64, 2}, []int{0, 0, 0}),
+		column:  rma.Vector(256, 1, 258),
 		rowPart: rma.Vector(order/size, order/size, order),
 		columns: rma.Strided([]int{order / size, order / size}, []int{1, order}),
 	}
@@ -69,6 +72,7 @@ func (r *rank) draw() uint32 {
 // measure runs a workload on a cleared window. A batch lasts until every rank is through.
 func (r *rank) measure(w workload, name string, batch time.Duration) (result.Line, error) {
 	clear(r.win.Local())
+	r.flag = 0
 	if err := r.world.Barrier(); err != nil {
 		return result.Line{}, err
 	}

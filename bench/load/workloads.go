@@ -32,6 +32,13 @@ var workloads = []workload{
 	{"Allgather64KiB", none, func(r *rank, _ int) error { return comm.Allgather(r.world, r.dst, r.src[:8<<10]) }},
 	{"Alltoall64KiB", none, func(r *rank, _ int) error { return comm.Alltoall(r.world, r.dst, r.src[:r.size<<13]) }},
 	{"Bcast1MiB", none, func(r *rank, _ int) error { return comm.Bcast(r.world, r.dst[:128<<10], 0) }},
+	{"Iallreduce8B", none, iallreduce(1)},
+	{"Iallreduce512B", none, iallreduce(64)},
+	{"Iallreduce128KiB", none, iallreduce(16 << 10)},
+	{"StridedHalo", none, func(r *rank, _ int) error {
+		_, err := comm.SendrecvLayout(r.world, r.dst[1:], r.column, r.next, 0, r.dst, r.column, r.prev, 0)
+		return err
+	}},
 	{"RGet64", locked, requestGets},
 	{"AccFace", locked, func(r *rank, _ int) error {
 		return r.flush(r.win.AccumulateLayout(r.src, rma.Contiguous(r.face.Count()), r.next, 0, r.face, rma.Sum))
@@ -54,6 +61,7 @@ var workloads = []workload{
 	{"FetchAddShared", locked, fetchAdd(0)},
 	{"FetchAddApart", locked, fetchAdd(32)},
 	{"Updates64", locked, update},
+	{"FlagPingPong", locked, flagPingPong},
 	{"MakeWindow", none, func(r *rank, _ int) error {
 		w, err := makeWindow(r.world, r.flavor, r.dst[:512])
 		if err != nil {
@@ -116,6 +124,32 @@ func pingPong(n int) func(*rank, int) error {
 
 func allreduce(n int) func(*rank, int) error {
 	return func(r *rank, _ int) error { return comm.Allreduce(r.world, r.dst, r.src[:n], rma.Sum) }
+}
+
+func iallreduce(n int) func(*rank, int) error {
+	return func(r *rank, _ int) error {
+		req, err := comm.Iallreduce(r.world, r.dst, r.src[:n], rma.Sum)
+		if err != nil {
+			return err
+		}
+		return req.Wait(context.Background())
+	}
+}
+
+var one = []int64{1}
+
+// flagPingPong runs in pairs of ranks, which raise each other's counter and wait for their own.
+func flagPingPong(r *rank, _ int) (err error) {
+	if r.flag++; r.me%2 == 0 {
+		err = r.ints.Accumulate(one, r.me^1, 0, rma.Sum)
+	}
+	if err == nil {
+		_, err = r.ints.WaitUntil(context.Background(), 0, func(v int64) bool { return v >= r.flag })
+	}
+	if err == nil && r.me%2 == 1 {
+		err = r.ints.Accumulate(one, r.me^1, 0, rma.Sum)
+	}
+	return err
 }
 
 func put(n int) func(*rank, int) error {

@@ -67,6 +67,16 @@ static void wavefront(void) {
     expect(line[WIDTH], ROWS + (rank + 1) * WIDTH);
 }
 
+/* MPI has no call that waits for an element, so this polls it. */
+static void flag_ping_pong(void) {
+    static int64_t flag, one = 1;
+    int64_t seen = 0;
+    flag++;
+    if (rank % 2 == 0) MPI_Accumulate(&one, 1, MPI_INT64_T, rank ^ 1, 0, 1, MPI_INT64_T, MPI_SUM, win), MPI_Win_flush(rank ^ 1, win);
+    while (seen < flag) MPI_Fetch_and_op(NULL, &seen, MPI_INT64_T, rank, 0, MPI_NO_OP, win), MPI_Win_flush(rank, win), MPI_Iprobe(0, 0, WORLD, &(int){0}, MPI_STATUS_IGNORE);
+    if (rank % 2 == 1) MPI_Accumulate(&one, 1, MPI_INT64_T, rank ^ 1, 0, 1, MPI_INT64_T, MPI_SUM, win), MPI_Win_flush(rank ^ 1, win);
+}
+
 /* A batch lasts until every rank is through. */
 #define LOAD(name, epoch, ...)                                              \
     if (regexec(&wanted, label(name), 0, NULL, 0) == 0) {                   \
@@ -79,6 +89,7 @@ static void wavefront(void) {
         if (epoch == FENCED) MPI_Win_fence(MPI_MODE_NOSUCCEED, win);        \
         MPI_Barrier(WORLD);                                                 \
     }
+#define IALLREDUCE(count) MPI_Iallreduce(src, dst, count, D, MPI_SUM, WORLD, requests); MPI_Wait(requests, statuses)
 #define FLUSH MPI_Win_flush(next, win)
 #define PUT(count) MPI_Put(src, count, D, next, 0, count, D, win); FLUSH
 #define GET(count) MPI_Get(dst, count, D, next, 0, count, D, win); FLUSH
@@ -92,7 +103,8 @@ static void load(void) {
     for (int k = 0; k < ELEMENTS; k++) src[k] = dst[k] = 1;
     int lengths[1024], starts[1024], picked = 0, rows = ORDER / size;
     for (int k = 0; k < 1024; k++) picked += lengths[k] = 1 + draw() % 3, starts[k] = 8 * k;
-    MPI_Datatype face, blocks, column;
+    MPI_Datatype face, blocks, column, edge;
+    MPI_Type_vector(256, 1, 258, D, &edge), MPI_Type_commit(&edge);
     MPI_Type_create_subarray(3, (int[]){64, 64, 64}, (int[]){64, 64, 2}, (int[]){0, 0, 0}, MPI_ORDER_C, D, &face);
     MPI_Type_indexed(1024, lengths, starts, D, &blocks);
     MPI_Type_vector(rows, rows, ORDER, D, &row_part);
@@ -119,6 +131,10 @@ static void load(void) {
     LOAD("Allgather64KiB", NONE, MPI_Allgather(src, 8 << 10, D, dst, 8 << 10, D, WORLD));
     LOAD("Alltoall64KiB", NONE, MPI_Alltoall(src, 8 << 10, D, dst, 8 << 10, D, WORLD));
     LOAD("Bcast1MiB", NONE, MPI_Bcast(dst, 128 << 10, D, 0, WORLD));
+    LOAD("Iallreduce8B", NONE, IALLREDUCE(1));
+    LOAD("Iallreduce512B", NONE, IALLREDUCE(64));
+    LOAD("Iallreduce128KiB", NONE, IALLREDUCE(16 << 10));
+    LOAD("StridedHalo", NONE, MPI_Sendrecv(dst + 1, 1, edge, next, 0, dst, 1, edge, prev, 0, WORLD, statuses));
     LOAD("RGet64", LOCKED,
          for (int k = 0; k < 64; k++) MPI_Rget(dst + k, 1, D, next, 16 * k, 1, D, win, requests + k);
          MPI_Waitall(64, requests, statuses));
@@ -139,6 +155,7 @@ static void load(void) {
     LOAD("Updates64", LOCKED,
          for (int k = 0; k < 64; k++) MPI_Accumulate(src, 1, D, next, draw() % ELEMENTS, 1, D, MPI_SUM, win);
          FLUSH);
+    LOAD("FlagPingPong", LOCKED, flag_ping_pong());
     LOAD("MakeWindow", NONE, make_window());
     LOAD("Halo", FENCED, halo(i));
     LOAD("Transpose", FENCED, transpose(i));

@@ -23,6 +23,16 @@ func Detect(s settings.Settings) (Job, error) {
 // Launched reports whether this process is one rank of a launcher's job, usable or not.
 func Launched() bool { return launcher() != nil }
 
+// launchedSize returns the number of ranks that a launcher says it has started, or 0.
+func launchedSize() int {
+	for _, name := range []string{"RMA_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"} {
+		if size, err := number(name, 1, MaxRanks); err == nil && !claimedByAncestor() {
+			return size
+		}
+	}
+	return 0
+}
+
 func alone() Job { return InProcess(1)[0] }
 
 // launcher returns the way to start, or nil if there is no launcher. Launchers nest, so those that

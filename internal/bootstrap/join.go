@@ -27,6 +27,14 @@ func Join(x Exchanger) (Job, error) {
 	if err := p.check(); err != nil {
 		return nil, err
 	}
+	if p.size == 1 {
+		var copied [1]byte
+		if err := x.AllGatherU8(copied[:], []byte{1}); err == nil && copied[0] == 0 && launchedSize() > 1 {
+			return nil, fmt.Errorf("%w: the launcher started %d ranks, but the communicator has one, and its AllGatherU8 copies nothing: build empi with -tags mpi",
+				rma.ErrUnsupported, launchedSize())
+		}
+		return alone(), nil
+	}
 	return newJob(p, borrowed{host: x, place: p}, nil)
 }
 

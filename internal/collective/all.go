@@ -79,22 +79,6 @@ func (c *Team) allgatherDirect(dst, src []byte) {
 	c.pairwise(func(int) []byte { return src }, b)
 }
 
-// Allgatherv returns every rank's src.
-func (c *Team) Allgatherv(src Data) (parts [][]byte, err error) {
-	if err := c.admit(src.Type, 0); err != nil {
-		return nil, err
-	}
-	c.begin(tagAllgatherv, sizeType)
-	defer c.end(&err)
-	sizes := make([]uint64, c.g.Size())
-	c.allgather(blocksOf(sizes), datatype.Bytes([]uint64{uint64(len(src.Bytes))}))
-	b := c.uneven(sizes, src.Type)
-	if c.allgather(b, src.Bytes); c.err != nil {
-		return nil, nil
-	}
-	return b.parts(c.g.Me), nil
-}
-
 // longBlock is the bytes from which Alltoall sends each block straight to its rank.
 const longBlock = 1 << 10
 
@@ -181,37 +165,9 @@ func (c *Team) pairwise(out func(rank int) []byte, in blocks) {
 				s.In = in.run(s.From, s.From+1)
 			}
 		}
-		o := message.Outgoing{Data: Data{Type: c.typ}, Label: message.Label{Tag: c.tag, Number: uint16(c.number)}, Err: c.err, Diverged: c.diverged}
-		c.giveUp(c.m.Steps(&o, steps, tagName(c.tag)))
-		for i := range steps {
-			if s := &steps[i]; !c.broken && (s.Got.Err != nil || s.Got.Label != o.Label) {
-				c.reject(s.From, s.Got)
-			}
-		}
+		c.exchange(steps)
 	}
 	if c.err == nil {
 		bulk.Copy(in.run(me, me+1), out(me))
 	}
-}
-
-// Alltoallv sends parts[r] to rank r, and returns what each rank sent here.
-func (c *Team) Alltoallv(typ *datatype.Type, parts [][]byte) (got [][]byte, err error) {
-	if err := c.admit(typ, 0); err != nil {
-		return nil, err
-	}
-	c.begin(tagAlltoallv, sizeType)
-	defer c.end(&err)
-	if !c.hasParts(parts) {
-		parts = make([][]byte, c.g.Size())
-	}
-	sizes := make([]uint64, c.g.Size())
-	for rank, part := range parts {
-		sizes[rank] = uint64(len(part))
-	}
-	c.alltoall(datatype.Bytes(sizes), datatype.Bytes(sizes), sizeType.Size)
-	in := c.uneven(sizes, typ)
-	if c.pairwise(func(rank int) []byte { return parts[rank] }, in); c.err != nil {
-		return nil, nil
-	}
-	return in.parts(0), nil
 }

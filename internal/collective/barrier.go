@@ -78,11 +78,16 @@ func wrap(rank, size int) int {
 }
 
 func (c *Team) sendToken(step, to int) {
+	if c.log != nil && (c.broken || c.log.skip()) {
+		return
+	}
 	h := transport.Header{Kind: kindToken, B: uint32(step), Y: c.number}
 	if world := c.g.Address(to, &h); c.broken || c.g.Node.Inject(world, h.Pack(), nil) {
 		return
 	}
-	if err := c.g.Send(to, h, nil, transport.Quiet); err != nil {
+	if c.log != nil && !c.log.waits {
+		c.g.Post(to, h, nil, transport.Quiet)
+	} else if err := c.g.Send(to, h, nil, transport.Quiet); err != nil {
 		c.giveUp(group.Blame(to, err))
 	}
 }
@@ -105,7 +110,7 @@ func (t *tokens) any() bool { return t.arrived.Load() != t.taken }
 // awaitToken takes the next token of a step.
 func (c *Team) awaitToken(step, from int) {
 	t := &c.tokens[step]
-	if c.broken {
+	if c.broken || c.log != nil && !c.mayAwait(t, from) {
 		return
 	}
 	if !t.any() {

@@ -12,8 +12,9 @@ import (
 // blocks is a buffer that holds one block for each of a run of ranks.
 type blocks struct {
 	buf    []byte
-	size   int   // of each block, if they are even
-	starts []int // otherwise where each starts, and the last one ends
+	size   int      // of each block, if they are even
+	starts []int    // otherwise where each starts, and the last one ends
+	apart  [][]byte // or else the blocks themselves, of which no two are a run
 }
 
 // The types of the lengths that go before uneven blocks, and of bytes that are never converted.
@@ -30,9 +31,9 @@ func (c *Team) even(n, size int) blocks {
 	return blocks{buf: c.scratch(total), size: min(size, total)}
 }
 
-// uneven returns new blocks of the given sizes, or empty ones after an error. From here on the
-// collective's steps carry elements of typ.
-func (c *Team) uneven(sizes []uint64, typ *datatype.Type) blocks {
+// uneven returns blocks of the given sizes, or empty ones after an error: new ones to keep, or else scratch.
+// From here on the collective's steps carry elements of typ.
+func (c *Team) uneven(sizes []uint64, typ *datatype.Type, keep bool) blocks {
 	c.typ = typ
 	starts := make([]int, len(sizes)+1)
 	for i, size := range sizes {
@@ -46,11 +47,17 @@ func (c *Team) uneven(sizes []uint64, typ *datatype.Type) blocks {
 	if c.err != nil {
 		clear(starts)
 	}
+	if !keep {
+		return blocks{buf: c.scratch(starts[len(sizes)]), starts: starts}
+	}
 	return blocks{buf: datatype.NewBytes(starts[len(sizes)]), starts: starts}
 }
 
 // run returns the blocks from i up to j.
 func (b blocks) run(i, j int) []byte {
+	if b.apart != nil {
+		return b.apart[i]
+	}
 	if b.starts != nil {
 		return b.buf[b.starts[i]:b.starts[j]:b.starts[j]]
 	}

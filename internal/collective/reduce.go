@@ -30,12 +30,17 @@ func OperatorOf(typ *datatype.Type, op rma.Op) (Operator, error) {
 	return Operator{combine, op}, err
 }
 
-// admit checks the arguments that all ranks share.
-func (c *Team) admit(typ *datatype.Type, root int) error {
+// check checks the arguments that all ranks share.
+func (c *Team) check(typ *datatype.Type, root int) error {
 	if c.g.Mixed && typ.CheckPortable() != nil {
-		return c.Refuse(group.Blame(-1, typ.CheckPortable()))
+		return group.Blame(-1, typ.CheckPortable())
 	}
-	if err := c.g.CheckRank(root); err != nil {
+	return c.g.CheckRank(root)
+}
+
+// admit is check that counts a collective which it refuses.
+func (c *Team) admit(typ *datatype.Type, root int) error {
+	if err := c.check(typ, root); err != nil {
 		return c.Refuse(err)
 	}
 	return nil

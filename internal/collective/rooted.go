@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/rma"
 )
@@ -96,60 +95,4 @@ func (c *Team) Scatter(dst Data, src []byte, root int) (err error) {
 		bulk.Copy(dst.Bytes, b.run(0, 1))
 	}
 	return nil
-}
-
-// Gatherv returns every rank's src at the root, and nil elsewhere.
-func (c *Team) Gatherv(src Data, root int) (parts [][]byte, err error) {
-	if err := c.admit(src.Type, root); err != nil {
-		return nil, err
-	}
-	c.begin(withRoot(tagGatherv, root), sizeType)
-	t := c.tree(root)
-	defer c.end(&err)
-	sizes := make([]uint64, t.span)
-	sizes[0] = uint64(len(src.Bytes))
-	c.gather(t, blocksOf(sizes))
-	b := c.uneven(sizes, src.Type)
-	bulk.Copy(b.run(0, 1), src.Bytes)
-	if c.gather(t, b); c.g.Me == root && c.err == nil {
-		return b.parts(root), nil
-	}
-	return nil, nil
-}
-
-// Scatterv returns this rank's one of the root's parts.
-func (c *Team) Scatterv(typ *datatype.Type, parts [][]byte, root int) (mine []byte, err error) {
-	if err := c.admit(typ, root); err != nil {
-		return nil, err
-	}
-	c.begin(withRoot(tagScatterv, root), sizeType)
-	t := c.tree(root)
-	defer c.end(&err)
-	sizes := make([]uint64, t.span)
-	if c.g.Me != root || !c.hasParts(parts) {
-		parts = nil
-	}
-	for i := range parts {
-		sizes[i] = uint64(len(parts[t.child(i)]))
-	}
-	c.scatter(t, blocksOf(sizes))
-	b := c.uneven(sizes, typ)
-	for i := range parts {
-		bulk.Copy(b.run(i, i+1), parts[t.child(i)])
-	}
-	if c.scatter(t, b); c.err != nil {
-		return nil, nil
-	}
-	if mine = b.run(0, 1); t.span > 1 { // keep the subtree's data from living on
-		mine = append(datatype.NewBytes(len(mine))[:0], mine...)
-	}
-	return mine, nil
-}
-
-// hasParts fails the collective unless there is a part for each rank.
-func (c *Team) hasParts(parts [][]byte) bool {
-	if len(parts) != c.g.Size() {
-		c.fail(fmt.Errorf("%w: %d parts for %d ranks", rma.ErrRange, len(parts), c.g.Size()))
-	}
-	return len(parts) == c.g.Size()
 }

@@ -39,7 +39,7 @@ type abortion struct {
 
 // Init attaches the team, and the matcher that carries its steps, to a group.
 func (c *Team) Init(g *group.Group, m *message.Matcher, flow *message.FlowControl) {
-	c.g, c.m = g, m
+	c.g, c.m, c.sequence = g, m, new(sequence)
 	m.Init(g, flow, c.stepErr)
 	g.Attach(group.CollectiveKinds, (*service)(c))
 }

@@ -61,7 +61,7 @@ func (c *Team) share(record []byte, failed bool) (records [][]byte, culprit int)
 		}
 	}
 	if long {
-		b := c.uneven(sizes, byteType)
+		b := c.uneven(sizes, byteType, true)
 		c.allgather(b, record)
 		records = b.parts(me)
 	}

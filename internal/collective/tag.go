@@ -25,23 +25,24 @@ const (
 	tagScatterv
 	tagAllgatherv
 	tagAlltoallv
+	tagReduceScatter
 	tagShare
 	tagRefused // the rank has refused its arguments
 	tagCount
 
-	kindMask   = 1<<4 - 1
-	tagMore    = 1 << 4 // added if another piece of the data is to follow
-	tagLong    = 1 << 5 // added if the second part is to follow
-	opShift    = 6
+	kindMask   = 1<<5 - 1
+	tagMore    = 1 << 5 // added if another piece of the data is to follow
+	tagLong    = 1 << 6 // added if the second part is to follow
+	opShift    = 7
 	opMask     = (1<<5 - 1) << opShift
-	rootShift  = 11
+	rootShift  = 12
 	tagByHosts = 1 << rootShift // of an Allreduce, which has no root
 	tagBits    = rootShift + maxSteps
 )
 
 var tagNames = [tagCount]string{
 	"Barrier", "Bcast", "Reduce", "Allreduce", "Scan", "Exscan", "Gather", "Scatter", "Allgather", "Alltoall",
-	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "a constructor", "a collective with a bad argument",
+	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "ReduceScatter", "a constructor", "a collective with a bad argument",
 }
 
 func tagName(tag int) string { return tagNames[uint(tag&kindMask)%tagCount] }
@@ -88,7 +89,7 @@ func (c *Team) Leftover() error {
 		return nil
 	}
 	defer c.mu.Unlock()
-	if c.aborted.Load() != nil || c.erred || c.g.Revoked() {
+	if c.aborted.Load() != nil || c.head.Load() != nil || c.erred || c.g.Revoked() {
 		return nil
 	}
 	return c.unreceived(c.number)

@@ -26,25 +26,33 @@ import (
 type Team struct {
 	g *group.Group
 	m *message.Matcher
+	*sequence
 
+	// The rest is the state of one collective, and guarded by mu.
+	log      *stepLog // nil, except in the team that runs the tasks
+	tag      int
+	theirTag int // of the last step
+	typ      *datatype.Type
+	err      error
+	broken   bool // the schedule is left
+	diverged bool
+	small    []byte
+	large    *[]byte
+	staging  *[]byte // see stage
+}
+
+// A sequence is what a group's collectives share, blocking or not.
+type sequence struct {
 	begun  atomic.Uint64 // the number of this collective, from 1
 	shown  atomic.Uint32 // its tag, and above that the low bits of its number
 	tokens [stepDown + 1]tokens
 	trouble
+	tasks
 
-	mu        sys.Mutex // held during a collective; it guards the rest
+	mu        sys.Mutex // held while a collective runs; it guards the rest
 	abstained bool      // see confirm
 	number    uint64
-	tag       int
-	theirTag  int // of the last step
-	typ       *datatype.Type
-	err       error
-	broken    bool // the schedule is left
-	diverged  bool
 	erred     bool // some collective has returned an error
-	small     []byte
-	large     *[]byte
-	staging   *[]byte // see stage
 }
 
 // Data is the memory of a slice, and its element type.
@@ -57,8 +65,14 @@ const nobody = -1
 
 // begin waits for the previous collective to end. The caller must call end.
 func (c *Team) begin(tag int, typ *datatype.Type) {
-	c.g.Node.Progress.FlushHeld() // so that a barrier does not pass earlier messages
-	c.mu.Lock()
+	if c.log == nil {
+		c.g.Node.Progress.FlushHeld() // so that a barrier does not pass earlier messages
+		for c.mu.Lock(); c.head.Load() != nil; {
+			c.runHead(true)
+		}
+	} else if c.tag, c.typ = tag, typ; c.log.rewind() {
+		return
+	}
 	c.number++
 	sys.StoreRelease(&c.shown, uint32(c.number)<<tagBits|uint32(tag))
 	c.begun.Store(c.number)
@@ -82,13 +96,16 @@ func (c *Team) Refuse(err error) error {
 // end ends the collective, and stores its error.
 func (c *Team) end(err *error) {
 	if *err = c.err; c.err != nil {
-		c.err, c.broken, c.diverged, c.erred = nil, false, false, true
+		c.erred = c.erred || c.err != errSuspended //nolint:errorlint // it is never wrapped
+		c.err, c.broken, c.diverged = nil, false, false
 	}
 	if c.large != nil {
 		spareScratch.Put(c.large)
 		c.large = nil
 	}
-	c.mu.Unlock()
+	if c.log == nil {
+		c.mu.Unlock()
+	}
 }
 
 // giveUp leaves the schedule, if err is not nil, and frees the ranks that wait for this one.
@@ -156,6 +173,10 @@ func (c *Team) step(to int, out []byte, from int, in []byte) bool {
 	if c.err != nil {
 		in = nil
 	}
+	if c.log != nil {
+		c.exchange([]message.Pairing{{To: to, Out: out, From: from, In: in}})
+		return c.err == nil
+	}
 	var o message.Outgoing // filled in place, which spares a copy
 	o.Bytes, o.Type, o.To, o.Err, o.Diverged = out, c.typ, to, c.err, c.diverged
 	o.Tag, o.Number = c.tag, uint16(c.number)
@@ -167,6 +188,22 @@ func (c *Team) step(to int, out []byte, from int, in []byte) bool {
 		c.reject(from, got)
 	}
 	return c.err == nil
+}
+
+// exchange takes several steps at once.
+func (c *Team) exchange(steps []message.Pairing) {
+	o := message.Outgoing{Data: Data{Type: c.typ}, Label: message.Label{Tag: c.tag, Number: uint16(c.number)}, Err: c.err, Diverged: c.diverged}
+	if c.log == nil {
+		c.giveUp(c.m.Steps(&o, steps, tagName(c.tag)))
+	} else {
+		c.resume(&o, steps)
+	}
+	for i := 0; i < len(steps) && !c.broken; i++ {
+		s := &steps[i]
+		if c.theirTag = s.Got.Tag; s.Got.Err != nil || s.Got.Label != o.Label {
+			c.reject(s.From, s.Got)
+		}
+	}
 }
 
 func (c *Team) send(to int, out []byte) bool     { return c.step(to, out, nobody, nil) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/onesided/onesided/internal/group"
@@ -79,13 +80,22 @@ func (c *Comm) Fork(record []byte, status error, attach func(child *Comm, record
 
 // Split is collective, and returns the communicator of the members with this color, ordered by key
 // and then by rank; nil for a negative color.
-func (c *Comm) Split(color, key int) (*Comm, error) {
+func (c *Comm) Split(color, key int) (*Comm, error) { return c.SplitAlike(color, key, "", nil) }
+
+// SplitAlike is Split that fails on all ranks unless their shapes are the same, and their statuses nil.
+func (c *Comm) SplitAlike(color, key int, shape string, status error) (*Comm, error) {
 	if err := c.Group().Usable(); err != nil {
 		return nil, err
 	}
 	le := binary.LittleEndian
-	child, status := c.rank.newComm(nil)
-	records, err := c.shareIDs(child, le.AppendUint64(le.AppendUint64(nil, uint64(color)), uint64(key)), status)
+	child, err := c.rank.newComm(nil)
+	mine := le.AppendUint32(le.AppendUint64(le.AppendUint64(nil, uint64(color)), uint64(key)), crc32.ChecksumIEEE([]byte(shape)))
+	records, err := c.shareIDs(child, mine, cmp.Or(status, err))
+	for rank := 0; rank < len(records) && err == nil; rank++ {
+		if le.Uint32(records[rank][16:]) != le.Uint32(mine[16:]) {
+			err = group.Blame(rank, fmt.Errorf("%w: its arguments differ from rank %d's %s", rma.ErrMismatch, c.group.Me, cmp.Or(shape, "Split")))
+		}
+	}
 	if err != nil || color < 0 {
 		child.group.Abandon()
 		return nil, err
@@ -101,7 +111,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 	})
 	ids := make([]uint32, len(ranks))
 	for i, rank := range ranks {
-		ids[i] = le.Uint32(records[rank][16:])
+		ids[i] = le.Uint32(records[rank][20:])
 	}
 	child.group.Open(&c.group, ranks, ids)
 	return child, nil

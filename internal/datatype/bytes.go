@@ -1,6 +1,10 @@
 package datatype
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/onesided/onesided/internal/datatype/bulk"
+)
 
 // Bytes returns the memory of s. T must hold no pointers.
 func Bytes[T any](s []T) []byte {
@@ -78,6 +82,4 @@ func Add64[T any](kind Kind, dst, v *T) bool {
 func NewBytes(n int) []byte { return make([]byte, n, max(n+7, n)&^7) }
 
 // Overlap reports whether two slices share a byte.
-func Overlap(a, b []byte) bool {
-	return len(a) > 0 && len(b) > 0 && Address(a) < Address(b)+uint64(len(b)) && Address(b) < Address(a)+uint64(len(a))
-}
+func Overlap(a, b []byte) bool { return bulk.Overlap(a, b) }

@@ -61,17 +61,17 @@ func newKernels(v *vectorTable) [kindCount]kernelRow {
 		Float64:    floatKernels[float64](&v[Float64]),
 		Complex64:  {rma.Sum: sum[complex64](v[Complex64][rma.Sum]), rma.Prod: prod[complex64](nil)},
 		Complex128: {rma.Sum: sum[complex128](v[Complex128][rma.Sum]), rma.Prod: prodComplex128},
-		LocInt8:    locKernels[int8](),
-		LocInt16:   locKernels[int16](),
-		LocInt32:   locKernels[int32](),
-		LocInt64:   locKernels[int64](),
-		LocUint8:   locKernels[uint8](),
-		LocUint16:  locKernels[uint16](),
-		LocUint32:  locKernels[uint32](),
-		LocUint64:  locKernels[uint64](),
-		LocFloat32: locKernels[float32](),
-		LocFloat64: locKernels[float64](),
 	}
+	addLocKernels[int8](&table, Int8)
+	addLocKernels[int16](&table, Int16)
+	addLocKernels[int32](&table, Int32)
+	addLocKernels[int64](&table, Int64)
+	addLocKernels[uint8](&table, Uint8)
+	addLocKernels[uint16](&table, Uint16)
+	addLocKernels[uint32](&table, Uint32)
+	addLocKernels[uint64](&table, Uint64)
+	addLocKernels[float32](&table, Float32)
+	addLocKernels[float64](&table, Float64)
 	for k := range table {
 		table[k][rma.Replace] = bulk.Copy
 		table[k][rma.NoOp] = func(_, _ []byte) {}
@@ -98,6 +98,7 @@ func floatKernels[T float32 | float64](v *vectorRow) kernelRow {
 	}
 }
 
-func locKernels[V ordered]() kernelRow {
-	return kernelRow{rma.MinLoc: minLoc[V], rma.MaxLoc: maxLoc[V]}
+func addLocKernels[V ordered](table *[kindCount]kernelRow, value Kind) {
+	table[value+toLoc] = kernelRow{rma.MinLoc: minLoc[V, int32], rma.MaxLoc: maxLoc[V, int32]}
+	table[value+toLoc64] = kernelRow{rma.MinLoc: minLoc[V, int64], rma.MaxLoc: maxLoc[V, int64]}
 }

@@ -178,7 +178,7 @@ func TestEveryOperatorOnEveryKind(t *testing.T) {
 		rma.LogicalOr:  func(a, b bool) bool { return a || b },
 		rma.LogicalXor: func(a, b bool) bool { return a != b },
 	})
-	checkOps(t, Opaque, rapid.Make[[3]int16](), meanings[[3]int16]{})
+	checkOps(t, Opaque, rapid.Make[[2]rma.Loc[bool]](), meanings[[2]rma.Loc[bool]]{})
 	checkOps(t, Opaque, rapid.Make[rma.Loc[bool]](), meanings[rma.Loc[bool]]{})
 }
 
@@ -198,7 +198,7 @@ func TestUnknownOperatorsAndKinds(t *testing.T) {
 			t.Errorf("%v: error %v", op, err)
 		}
 	}
-	if k := kindCount; KernelOf(k, rma.Replace) != nil || k.Size() != 0 || k.Comparable() || k.String() != "Kind(24)" {
+	if k := kindCount; KernelOf(k, rma.Replace) != nil || k.Size() != 0 || k.Comparable() || k.String() != fmt.Sprintf("Kind(%d)", uint8(k)) {
 		t.Errorf("%v passes for a kind", k)
 	}
 }

@@ -36,18 +36,22 @@ const (
 	LocUint64
 	LocFloat32
 	LocFloat64
-	kindCount
+	// Those of rma.Loc64 follow, in the same order.
+	kindCount = LocFloat64 + 1 + (Float64 - Int8 + 1)
 )
 
 // toLoc, added to an integer or float kind, gives the kind of its rma.Loc.
 const toLoc = LocInt8 - Int8
+
+// toLoc64 does so for rma.Loc64.
+const toLoc64 = LocFloat64 + 1 - Int8
 
 var kindNames = [...]string{
 	"opaque", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
 	"float32", "float64", "complex64", "complex128",
 }
 
-// wideLoc is the size of a Loc of 8 bytes: 16 on 64-bit targets, 12 on 32-bit ones.
+// wideLoc is the size of a pair of which one half has 8 bytes: 16 on 64-bit targets, 12 on 32-bit ones.
 const wideLoc = uint8(unsafe.Sizeof(rma.Loc[int64]{}))
 
 var kindSizes = [256]uint8{
@@ -58,6 +62,7 @@ var kindSizes = [256]uint8{
 	LocInt8: 8, LocInt16: 8, LocInt32: 8, LocInt64: wideLoc,
 	LocUint8: 8, LocUint16: 8, LocUint32: 8, LocUint64: wideLoc,
 	LocFloat32: 8, LocFloat64: wideLoc,
+	Int8 + toLoc64: wideLoc, wideLoc, wideLoc, 16, wideLoc, wideLoc, wideLoc, 16, wideLoc, 16,
 }
 
 // Size returns the bytes of one element on this machine, or 0 for Opaque or an invalid kind.
@@ -71,6 +76,8 @@ func (k Kind) String() string {
 	switch {
 	case k < LocInt8:
 		return kindNames[k]
+	case k > LocFloat64 && k < kindCount:
+		return "Loc64[" + kindNames[k-toLoc64] + "]"
 	case k < kindCount:
 		return "Loc[" + kindNames[k-toLoc] + "]"
 	}

@@ -1,7 +1,5 @@
 package datatype
 
-import "github.com/onesided/onesided/rma"
-
 type (
 	integer interface {
 		int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
@@ -137,18 +135,24 @@ func truth[T integer](x T) T {
 	return 0
 }
 
-func minLoc[V ordered](dst, src []byte) {
-	d := Slice[rma.Loc[V]](dst)
-	for i, x := range Slice[rma.Loc[V]](src) {
+// A loc is an rma.Loc or an rma.Loc64.
+type loc[V ordered, I int32 | int64] struct {
+	Value V
+	Index I
+}
+
+func minLoc[V ordered, I int32 | int64](dst, src []byte) {
+	d := Slice[loc[V, I]](dst)
+	for i, x := range Slice[loc[V, I]](src) {
 		if old := &d[i]; x.Value < old.Value || tied(x.Value, old.Value) && winsTie(x, *old) {
 			old.Value, old.Index = x.Value, x.Index
 		}
 	}
 }
 
-func maxLoc[V ordered](dst, src []byte) {
-	d := Slice[rma.Loc[V]](dst)
-	for i, x := range Slice[rma.Loc[V]](src) {
+func maxLoc[V ordered, I int32 | int64](dst, src []byte) {
+	d := Slice[loc[V, I]](dst)
+	for i, x := range Slice[loc[V, I]](src) {
 		if old := &d[i]; x.Value > old.Value || tied(x.Value, old.Value) && winsTie(x, *old) {
 			old.Value, old.Index = x.Value, x.Index
 		}
@@ -158,7 +162,7 @@ func maxLoc[V ordered](dst, src []byte) {
 func tied[V ordered](x, y V) bool { return x == y || isNaN(x) || isNaN(y) }
 
 // winsTie reports whether x replaces old when their values are tied.
-func winsTie[V ordered](x, old rma.Loc[V]) bool {
+func winsTie[V ordered, I int32 | int64](x, old loc[V, I]) bool {
 	if xNaN, oldNaN := isNaN(x.Value), isNaN(old.Value); xNaN != oldNaN {
 		return xNaN
 	}

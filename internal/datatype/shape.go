@@ -99,8 +99,13 @@ func (s *shape) kind() Kind {
 		return s.leaf
 	}
 	value, index := s.fields[0], s.fields[1]
-	if value.name == "Value" && Int8 <= value.leaf && value.leaf <= Float64 && index.name == "Index" && index.leaf == Int32 {
-		return value.leaf + toLoc
+	if value.name == "Value" && Int8 <= value.leaf && value.leaf <= Float64 && index.name == "Index" {
+		switch index.leaf {
+		case Int32:
+			return value.leaf + toLoc
+		case Int64:
+			return value.leaf + toLoc64
+		}
 	}
 	return Opaque
 }

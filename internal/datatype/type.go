@@ -1,6 +1,7 @@
 package datatype
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"sync"
@@ -18,6 +19,8 @@ type Type struct {
 	Size  int
 	Align int
 	Kind  Kind
+	// Operand is what operators work on: Kind, or else that of all leaves if they have one kind and no padding.
+	Operand Kind
 
 	// Hash covers the size of the type and the kinds and offsets of its leaves, but no names.
 	Hash uint32
@@ -47,6 +50,11 @@ var (
 // Of returns the description of T. It allocates only the first time it sees T. A type that holds
 // pointers or has size 0 is an error that wraps [rma.ErrType].
 func Of[T any]() (*Type, error) { return lookup((*T)(nil)) }
+
+// OfType is Of for a type that is known only at run time.
+func OfType(rt reflect.Type) (*Type, error) {
+	return lookup(reflect.Zero(reflect.PointerTo(rt)).Interface())
+}
 
 // lookup returns the Type that the nil pointer p points to.
 func lookup(p any) (*Type, error) {
@@ -89,15 +97,16 @@ func newType(rt reflect.Type, key unsafe.Pointer) (*Type, error) {
 	case rt.Size() == 0:
 		return nil, fmt.Errorf("%w: %v has size 0", rma.ErrType, rt)
 	}
-	kind := s.kind()
+	operand := cmp.Or(s.kind(), s.uniform)
 	return &Type{
 		Size:       s.size,
 		Align:      rt.Align(),
-		Kind:       kind,
+		Kind:       s.kind(),
+		Operand:    operand,
 		Hash:       s.hash(),
 		Signature:  s.signature(),
 		key:        key,
-		kernels:    &kernels[kind],
+		kernels:    &kernels[operand],
 		shape:      s,
 		name:       rt.String(),
 		unportable: s.checkPortable(),

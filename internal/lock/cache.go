@@ -167,16 +167,39 @@ func (c *Cache) Release() bool {
 	return true
 }
 
-// Drop makes the cache absent, with no word to the home, and reports what it was. With onlyHeld, it leaves
-// one alone that the program does not hold.
-func (c *Cache) Drop(onlyHeld bool) (wasPresent, wasHeld, wasMarked bool) {
+// Drop makes the cache absent, and reports what it was. To the home, a hold of the program's is then a dead rank's.
+func (c *Cache) Drop() (wasPresent, wasHeld, wasMarked bool) {
 	c.calls().mu.Lock()
 	defer c.calls().mu.Unlock()
-	if !c.Present() || onlyHeld && c.state.Load()&busy == 0 {
+	if !c.Present() {
 		return false, false, false
 	}
 	w := c.clear()
+	if w&busy != 0 {
+		c.tell(verbWithdraw)
+	} else {
+		c.tell(verbRelease)
+	}
 	return true, w&busy != 0, w&marked != 0
+}
+
+// Downgrade makes the program's hold that of a reader, and reports whether there was one.
+func (c *Cache) Downgrade() bool {
+	c.calls().mu.Lock()
+	defer c.calls().mu.Unlock()
+	if c.state.Load()&busy == 0 {
+		return false
+	}
+	c.clear()
+	c.tell(verbDowngrade)
+	return true
+}
+
+// tell follows clear under the same lock. Else the answer to a recall could come first, and free the cell.
+func (c *Cache) tell(v verb) {
+	if c.client.homeListens() {
+		c.client.post(v, Write)
+	}
 }
 
 // take begins a hold if the cache is present, and reports whether it is. If the program has one already it

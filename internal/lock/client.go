@@ -91,6 +91,10 @@ func (c *Client) Mapped() bool { return c.words != nil && c.wire == nil }
 // Reachable returns why the cell cannot be used, or nil.
 func (c *Client) Reachable() error { return c.table.Reachable(int(c.id.Home)) }
 
+func (c *Client) homeListens() bool {
+	return !c.table.g.Revoked() && c.table.g.Gone(int(c.id.Home)) == nil
+}
+
 func (c *Client) me() int { return c.table.g.Me }
 
 // DrawToken returns a new token for a hold: by this rank's clock, or else the home's.
@@ -261,7 +265,7 @@ func (c *Client) UnlockProxied() error {
 	return c.releaseByServer(verbRelease, Write, keep)
 }
 
-// Downgrade makes this rank's hold that of a reader. The caller has dropped its Cache.
+// Downgrade makes this rank's hold that of a reader. The client has no Cache.
 func (c *Client) Downgrade() error {
 	if c.Proxied() {
 		return c.releaseByServer(verbDowngrade, Write, 0)
@@ -302,11 +306,10 @@ func (c *Client) AbandonRepair(dead int) {
 }
 
 // Quit gives up a mutex whose window is closed and drained: so many read locks, a reservation, and
-// a writer's hold, which then counts as a dead rank's. It does not wait for the home. cached says
-// that the caller has dropped a Cache.
-func (c *Client) Quit(readers int, holds, cached bool) {
+// a writer's hold, which then counts as a dead rank's. It does not wait for the home.
+func (c *Client) Quit(readers int, holds bool) {
 	me, holds := c.me(), holds || c.holds.Load()
-	if c.table.g.Revoked() || c.table.g.Gone(int(c.id.Home)) != nil {
+	if !c.homeListens() {
 		return
 	}
 	if holds { // it may have been about to signal
@@ -319,8 +322,6 @@ func (c *Client) Quit(readers int, holds, cached bool) {
 		}
 		if holds {
 			c.post(verbWithdraw, Write)
-		} else if cached {
-			c.post(verbRelease, Write)
 		}
 	case c.wire != nil:
 		if holds || c.flags(me) != 0 {

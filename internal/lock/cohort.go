@@ -86,6 +86,15 @@ func (s *Server) recall(index uint32, co *cohort) {
 	co.recalled = true
 }
 
+// recallAll leaves only those ranks with a cell whose programs hold it.
+func (s *Server) recallAll() {
+	s.Lock()
+	defer s.Unlock()
+	for index, co := range s.cohorts {
+		s.recall(index, co)
+	}
+}
+
 // onRecalled takes a member's answer.
 func (s *Server) onRecalled(c client, ticket uint64, kept bool, cell *Cell) {
 	co := s.cohorts[c.index]

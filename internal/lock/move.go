@@ -244,6 +244,23 @@ func (t *Table) HandOver(ctx context.Context) error {
 	t.named.Lock()
 	t.retiring = true
 	t.named.Unlock()
+	if err := t.stopAll(ctx); err != nil {
+		return err
+	}
+	t.Server.recallAll()
+	t.named.recallAll()
+	if err := t.stopAll(ctx); err != nil { // the answers to the recalls come first
+		return err
+	}
+	facts := append(t.snapshot(), Fact{Kind: snapshotEnd, Name: Name(0, "")})
+	for rank := range t.g.Size() {
+		t.sendFacts(rank, facts)
+	}
+	return nil
+}
+
+// stopAll returns once every rank has stopped using this home.
+func (t *Table) stopAll(ctx context.Context) error {
 	var asked []*call
 	for rank := range t.g.Size() {
 		asked = append(asked, t.calls.begin(nil))
@@ -257,10 +274,6 @@ func (t *Table) HandOver(ctx context.Context) error {
 		if w.End(); err != nil {
 			return group.Blame(rank, err)
 		}
-	}
-	facts := append(t.snapshot(), Fact{Kind: snapshotEnd, Name: Name(0, "")})
-	for rank := range t.g.Size() {
-		t.sendFacts(rank, facts)
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func (c *Client) Await(ctx context.Context, mode Mode) (Outcome, error) {
 			w.FutexWait(&t.news, before)
 		case asleep && mode == Read && !t.Mutex:
 			var expired bool
-			if expired, err = w.PauseFor(c.bypass.duration()); expired && c.Bypass(me) {
+			if expired, err = w.PauseFor(ctx, c.bypass.duration()); expired && c.Bypass(me) {
 				c.bypass = c.bypass.doubled()
 				return c.confirm(mode, Outcome{Result: Granted})
 			}

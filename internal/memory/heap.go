@@ -86,17 +86,15 @@ func (h *Heap) Alloc(n int) ([]byte, error) {
 	return b.mem, nil
 }
 
-// Free takes back what Alloc returned, unless a window exposes it.
+// Free takes back what Alloc returned, as soon as no window exposes it.
 func (h *Heap) Free(mem []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	b := h.find(mem)
-	switch {
-	case b == nil || !b.program || datatype.Address(b.mem) != datatype.Address(mem):
+	if b == nil || !b.program || datatype.Address(b.mem) != datatype.Address(mem) {
 		return fmt.Errorf("%w: the memory is not from AllocMem, or was freed already", rma.ErrArg)
-	case b.users > 1:
-		return fmt.Errorf("%w: a window still exposes the memory", rma.ErrArg)
 	}
+	b.program = false
 	h.drop(b)
 	return nil
 }

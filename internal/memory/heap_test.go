@@ -35,19 +35,21 @@ func newHeap() (*Heap, *ledger) {
 	return NewHeap(l, 0, new(debug.Order), nil), l
 }
 
-func TestFreeRefusesWhatIsExposedOrNotTheProgramsOwn(t *testing.T) {
+func TestFreeTakesOnlyTheProgramsOwnAndWaitsForWindows(t *testing.T) {
 	h, l := newHeap()
 	mem, _ := h.Alloc(100)
 	exposed := h.Expose(mem[99:])
 	window, _ := h.Allocate(100)
-	for name, mem := range map[string][]byte{"exposed": mem, "a part": mem[1:], "a window's": window.Mem, "Go's": make([]byte, 1)} {
+	for name, mem := range map[string][]byte{"a part": mem[1:], "a window's": window.Mem, "Go's": make([]byte, 1)} {
 		if err := h.Free(mem); !errors.Is(err, rma.ErrArg) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	exposed.Close()
-	if first, second := h.Free(mem), h.Free(mem); first != nil || !errors.Is(second, rma.ErrArg) || len(l.out) != 1 {
+	if first, second := h.Free(mem), h.Free(mem); first != nil || !errors.Is(second, rma.ErrArg) || len(l.out) != 2 {
 		t.Errorf("freeing twice: %v, then %v; %d blocks are out", first, second, len(l.out))
+	}
+	if exposed.Close(); len(l.out) != 1 {
+		t.Errorf("%d blocks are out after the window has gone", len(l.out))
 	}
 }
 

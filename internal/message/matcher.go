@@ -41,7 +41,7 @@ type Matcher struct {
 	vainSince atomic.Int64                             // see polledInVain
 
 	mu        sys.Mutex
-	boxes     [2]mailbox // of point-to-point messages, and of collectives
+	boxes     [4]mailbox // see box
 	serial    uint64     // counts the transfers
 	moving    map[uint32]*transfer
 	ticket    uint32

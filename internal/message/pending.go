@@ -22,8 +22,9 @@ func pendingOf(s *request.State) *Pending { return (*Pending)(unsafe.Pointer(s))
 // mostSpare bounds the transfers that a matcher keeps for later Pendings.
 const mostSpare = 256
 
-// StartReceive is Receive that does not wait. It fills in p, and returns its request.
-func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.State, error) {
+// StartReceive is Receive that does not wait. It fills in p, and returns its request. d is the data of packed,
+// unless that is nil.
+func (m *Matcher) StartReceive(p *Pending, d Data, packed *Packed, from, tag int) (*request.State, error) {
 	if !m.isPlain(from, tag) {
 		if err := m.checkEnvelope(d.Type, from, tag, true); err != nil || from == ProcNull {
 			p.envelope = envelope{ProcNull, AnyTag}
@@ -37,7 +38,7 @@ func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.Stat
 	} else {
 		p.t = new(transfer)
 	}
-	p.t.pending = p
+	p.t.pending, p.t.packed = p, packed
 	m.post(p.t, d, from, tag, flagUnneeded)
 	m.mu.Unlock()
 	return &p.state, nil
@@ -46,12 +47,16 @@ func (m *Matcher) StartReceive(p *Pending, d Data, from, tag int) (*request.Stat
 // finishPending completes an Irecv. The caller holds the lock.
 func (m *Matcher) finishPending(t *transfer) {
 	p, e, n, err := t.pending, t.envelope, count(t.size, t.typ), t.err
-	*t = transfer{}
+	*t = transfer{packed: t.packed}
 	m.settle(p, e, n, group.Named("comm.Irecv", int(e.peer), err))
 }
 
 // settle is finishPending for a receive whose transfer is as good as new.
 func (m *Matcher) settle(p *Pending, e envelope, count int, err error) {
+	if p.t.packed != nil {
+		p.t.packed.Unpack(count)
+		p.t.packed = nil
+	}
 	if len(m.spare) < mostSpare {
 		m.spare = append(m.spare, p.t)
 	}

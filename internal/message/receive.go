@@ -1,7 +1,6 @@
 package message
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/onesided/onesided/internal/datatype"
@@ -247,46 +246,4 @@ func (m *Matcher) onData(h *transport.Header, payload []byte) {
 	} else {
 		m.check(t)
 	}
-}
-
-// Probe describes the message that a receive would get. Without wait, it reports whether there is one.
-func (m *Matcher) Probe(typ *datatype.Type, from, tag int, wait bool) (Status, bool, error) {
-	if err := m.checkEnvelope(typ, from, tag, true); err != nil {
-		return NoStatus, false, err
-	}
-	if from == ProcNull {
-		return nullStatus, true, nil
-	}
-	var flags uint8
-	if m.g.Node.Progress.Poll(); !wait && !m.polledInVain(from) {
-		flags = flagUnneeded
-	}
-	w := m.g.Wait(eventArrival, "a message", from, nil)
-	defer w.End()
-	for {
-		if status, found, err := m.peek(typ, envelope{int32(from), int32(tag)}, flags); found || err != nil || !wait {
-			return status, found, err
-		}
-		if err := w.Pause(context.Background()); err != nil {
-			return NoStatus, false, err
-		}
-	}
-}
-
-func (m *Matcher) peek(typ *datatype.Type, pattern envelope, flags uint8) (Status, bool, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	msg := m.box(0).message(pattern)
-	if msg == nil {
-		return NoStatus, false, m.obstacle(pattern.peer, flags)
-	}
-	status := Status{Source: int(msg.peer), Tag: int(msg.tag)}
-	if err := m.checkType(typ, &msg.head); err != nil {
-		return status, true, err
-	}
-	n := msg.head.Y / uint64(typ.Size)
-	if status.Count = int(n); status.Count < 0 || uint64(status.Count) != n {
-		return status, true, group.Blame(status.Source, fmt.Errorf("%w: its message has %d elements, more than an int can count", rma.ErrRange, n))
-	}
-	return status, true, nil
 }

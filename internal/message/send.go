@@ -70,7 +70,18 @@ func (m *Matcher) Send(d Data, to, tag int) error {
 			return err
 		}
 	}
-	t, err := m.startSend(d, to, tag, flagAwaited, 0)
+	return m.send(d, to, tag, 0)
+}
+
+// SendPrivate is Send for the library's own messages, which only ReceivePrivate gets.
+func (m *Matcher) SendPrivate(b []byte, to, tag int) error {
+	return m.send(Data{b, byteType}, to, tag, flagPrivate)
+}
+
+var byteType, _ = datatype.Of[byte]()
+
+func (m *Matcher) send(d Data, to, tag int, flags uint8) error {
+	t, err := m.startSend(d, to, tag, flags|flagAwaited, 0)
 	if t != nil {
 		return m.endSend(t, "its message to be received")
 	}
@@ -96,9 +107,13 @@ func (m *Matcher) StartSend(d Data, to, tag int) (*request.State, error) {
 	return m.flow.deferred, nil
 }
 
+func eager(d Data, tag int, flags uint8, number uint16) transport.Header {
+	return transport.Header{Kind: kindEager, Flags: flags, Code: number, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
+}
+
 // startSend sends a message, or else an offer of it and returns its transfer.
 func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*transfer, error) {
-	h := transport.Header{Kind: kindEager, Flags: flags, Code: number, B: uint32(tag), X: uint64(d.Type.Signature), Y: uint64(len(d.Bytes))}
+	h := eager(d, tag, flags, number)
 	if all := m.bundles.Load(); flags&flagCollective == 0 && all != nil {
 		if err := (*all)[to].Load().send(); err != nil {
 			return nil, err
@@ -215,7 +230,7 @@ func (m *Matcher) Exchange(out Data, to, sendTag int, in Data, from, recvTag int
 	if from == ProcNull {
 		return nullStatus, group.Blame(to, m.Send(out, to, sendTag))
 	}
-	if len(out.Bytes) > 0 && len(in.Bytes) > 0 && &out.Bytes[0] == &in.Bytes[0] {
+	if datatype.Overlap(out.Bytes, in.Bytes) {
 		out.Bytes = append([]byte(nil), out.Bytes...)
 	}
 	t := spareTransfers.Get().(*transfer)

@@ -78,6 +78,11 @@ type Pairing struct {
 
 // Steps takes several steps at once, so that none waits for the peers of another. Their messages are like out.
 func (m *Matcher) Steps(out *Outgoing, steps []Pairing, what string) (err error) {
+	if s := &steps[0]; len(steps) == 1 {
+		out.To, out.Bytes = s.To, s.Out
+		s.Got, err = m.Step(out, s.From, s.In, what)
+		return err
+	}
 	for i := range steps {
 		s := &steps[i]
 		s.Got.Label, s.receive = out.Label, spareTransfers.Get().(*transfer)
@@ -100,6 +105,56 @@ func (m *Matcher) Steps(out *Outgoing, steps []Pairing, what string) (err error)
 		s.receive.recycle()
 	}
 	return err
+}
+
+// PostSteps sends the messages of steps, and reports true, if all can go without waiting.
+func (m *Matcher) PostSteps(out *Outgoing, steps []Pairing) bool {
+	for i := range steps {
+		if s := &steps[i]; s.To >= 0 &&
+			(out.Err != nil || len(s.Out) > eagerLimit || !m.flow.hasCredit(m.g.World(s.To), len(s.Out)) || m.StepErr(s.To) != nil) {
+			return false
+		}
+	}
+	for i := range steps {
+		s := &steps[i]
+		if s.To < 0 {
+			continue
+		}
+		h := eager(Data{s.Out, out.Type}, out.Tag, flagCollective|flagAwaited, out.Number)
+		world := m.g.Address(s.To, &h)
+		if !m.g.Node.Inject(world, h.Pack(), s.Out) {
+			m.g.Post(s.To, h, s.Out, transport.Quiet)
+		}
+		m.flow.charge(world, len(s.Out))
+	}
+	return true
+}
+
+// Arrival says what a step's receive would find.
+type Arrival uint8
+
+// The arrivals.
+const (
+	Missing Arrival = iota
+	Offered         // the data is yet to be asked for
+	Ready           // it would end at once, perhaps with an error
+)
+
+// Arrival looks for the next message of a collective from a rank.
+func (m *Matcher) Arrival(from int) Arrival {
+	if m.HasEarly() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if msg := m.box(flagCollective).message(envelope{int32(from), AnyTag}); msg != nil && msg.head.Kind == kindOffer {
+			return Offered
+		} else if msg != nil {
+			return Ready
+		}
+	}
+	if m.StepErr(from) != nil {
+		return Ready
+	}
+	return Missing
 }
 
 // beginSend sends a step's message, or else returns the transfer of its offer.

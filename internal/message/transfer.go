@@ -18,7 +18,8 @@ import (
 
 // The flags of a message.
 const (
-	flagCollective = 1 << iota // also the index of its mailbox
+	flagCollective = 1 << iota // this and the next are also the index of its mailbox
+	flagPrivate                // see SendPrivate
 	flagError                  // the payload is an error
 	flagDiverged               // the ranks do not run the same algorithm
 	flagAwaited                // the sender of an offer waits for the answer
@@ -54,6 +55,7 @@ type transfer struct {
 	began       time.Duration
 	err         error
 	req         *request.State // of an Isend
+	packed      *Packed        // of an Irecv with a layout
 	pending     *Pending       // of an Irecv; with neither, a goroutine waits
 }
 
@@ -81,7 +83,7 @@ func newMessage(h *transport.Header, payload []byte) *transfer {
 
 func (msg *transfer) recycleMessage() { spareMessages[sizeClass(len(msg.buf))].Put(msg) }
 
-func (m *Matcher) box(flags uint8) *mailbox { return &m.boxes[flags&flagCollective] }
+func (m *Matcher) box(flags uint8) *mailbox { return &m.boxes[flags&(flagCollective|flagPrivate)] }
 
 // track gives t a ticket, by which its other end names it.
 func (m *Matcher) track(t *transfer) {

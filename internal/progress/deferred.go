@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,8 @@ const backstop = time.Millisecond
 type Deferred struct {
 	// Flush sends them without waiting, and reports false if it must be called again.
 	Flush func() bool
+	// Late, unless it is nil, is called by the backstop before Flush.
+	Late func()
 	// Few is how many requests between two waits are no burst.
 	Few    uint32
 	listed atomic.Bool
@@ -67,8 +70,14 @@ func (e *Engine) list(d *Deferred) {
 		e.backstop = time.AfterFunc(backstop, func() {
 			e.deferring.Lock()
 			e.armed = false
+			all := slices.Clone(e.deferred)
 			e.deferring.Unlock()
 			if e.AddWorker() {
+				for _, d := range all {
+					if d.Late != nil {
+						d.Late()
+					}
+				}
 				e.Flush()
 				e.WorkerDone()
 			}

@@ -122,13 +122,13 @@ func (w *Waiter) Pause(ctx context.Context) error {
 }
 
 // PauseFor is Pause that sleeps for at most d, and reports whether that has passed.
-func (w *Waiter) PauseFor(d time.Duration) (expired bool, err error) {
+func (w *Waiter) PauseFor(ctx context.Context, d time.Duration) (expired bool, err error) {
 	if w.sleeper == nil {
-		return false, w.Pause(context.Background())
+		return false, w.Pause(ctx)
 	}
 	limit := time.NewTimer(d)
 	defer limit.Stop()
-	if err = w.sleep(context.Background(), limit.C); errors.Is(err, errExpired) {
+	if err = w.sleep(ctx, limit.C); errors.Is(err, errExpired) {
 		return true, nil
 	}
 	return false, err

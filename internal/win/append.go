@@ -91,7 +91,7 @@ func (v *View) appendOther(name string, a Action, op rma.Op, buf []byte, target,
 	if a == Get|Request && (l.replySize == 0 || !v.w.n.Progress.Holds(&l.deferred)) || !l.hasRoom() { // issue decides about the first
 		return nil, false
 	}
-	r := record{a &^ Request, op, v.typ.Kind, uint8(v.typ.Align), uint32(len(buf)), offset}
+	r := record{a &^ Request, op, v.typ.Operand, uint8(v.typ.Align), uint32(len(buf)), offset}
 	if r.action == Accumulate {
 		l.batch = append(r.append(l.batch), buf...)
 		l.batch = l.batch[:roundUp(len(l.batch), 8)]

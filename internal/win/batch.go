@@ -9,6 +9,7 @@ import (
 	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
+	"github.com/onesided/onesided/rma"
 )
 
 const (
@@ -47,7 +48,10 @@ func (l *link) start(v *View, o *operation) error {
 		if r, err := l.lookup(o.offset); err != nil {
 			return err
 		} else if !r.holds(o.offset, extent(o.at.Span(), v.unit)) {
-			return o.unattached()
+			if large = false; v.unit.Size > maxElement {
+				return o.unattached()
+			}
+			o.spansRegions = true
 		}
 	}
 	if large && l.timings != nil && o.at.Count()*v.unit.Size > largest && o.action < Accumulate && o.awaited == nil {
@@ -62,6 +66,9 @@ func (l *link) start(v *View, o *operation) error {
 	number, err := l.issue(v, o, large)
 	if err != nil && o.action.fetches() {
 		l.w.returnBuffers() // an earlier piece may be arriving
+	}
+	if err == nil && o.spansRegions && o.awaited == nil { // a range error is the call's own
+		err = l.flush(remotely)
 	}
 	if o.awaited == nil {
 		return err
@@ -104,6 +111,10 @@ func (l *link) issue(v *View, o *operation, large bool) (number uint64, err erro
 		err = l.sendLarge(v, o)
 	case isRun && size <= largest && v.unit.Stride == v.unit.Size:
 		err = l.addPlain(v, o, o.offset+uint64(first)*uint64(v.unit.Stride), size)
+	case l.w.flavor == FlavorDynamic:
+		if err = l.addChecks(v, o); err == nil {
+			err = l.addShaped(v, o)
+		}
 	default:
 		err = l.addShaped(v, o)
 	}
@@ -151,7 +162,7 @@ func (l *link) growBatch() {
 }
 
 func (v *View) record(o *operation, form uint8, length int, offset uint64) record {
-	return record{o.action, o.operator, v.typ.Kind, form | uint8(v.typ.Align), uint32(length), offset}
+	return record{o.action, o.operator, v.typ.Operand, form | uint8(v.typ.Align), uint32(length), offset}
 }
 
 // addPlain adds an operation on size contiguous bytes.
@@ -171,8 +182,7 @@ func (l *link) addPlain(v *View, o *operation, offset uint64, size int) error {
 	return l.addData(v.typ, o, 0, o.at.Count())
 }
 
-// addShaped adds an operation in pieces, each of which names its whole extent: so a target takes
-// or refuses them all.
+// addShaped adds an operation in pieces, each of which names its whole extent.
 func (l *link) addShaped(v *View, o *operation) error {
 	const overhead = recordSize + 8 + 16 // with the stride, and addPlain's slack
 	for skip := 0; skip < o.at.Count(); {
@@ -191,6 +201,23 @@ func (l *link) addShaped(v *View, o *operation) error {
 			return err
 		}
 		skip += n
+	}
+	return nil
+}
+
+// addChecks adds the records of actCheck for an operation.
+func (l *link) addChecks(v *View, o *operation) error {
+	const overhead = recordSize + 8
+	for skip, n := 0, 0; skip < o.at.Count(); skip += n {
+		if err := l.reserve(overhead+pieceRoom, 0); err != nil {
+			return err
+		}
+		check := record{action: actCheck, form: shaped, length: uint32(v.unit.Size), offset: o.offset}
+		if skip == 0 {
+			check.operator = rma.Replace
+		}
+		l.batch = binary.LittleEndian.AppendUint64(check.append(l.batch), uint64(v.unit.Stride))
+		l.batch, n = o.at.AppendPiece(l.batch, skip, 0, cap(l.batch)-len(l.batch))
 	}
 	return nil
 }
@@ -252,7 +279,7 @@ func (l *link) sendLarge(v *View, o *operation) error {
 				continue
 			}
 			if o.action == Accumulate {
-				h.Kind, h.Code, h.B = kindAccumulate, uint16(v.typ.Kind)<<8|uint16(o.operator), uint32(v.unit.Size)<<8|uint32(v.typ.Align)
+				h.Kind, h.Code, h.B = kindAccumulate, uint16(v.typ.Operand)<<8|uint16(o.operator), uint32(v.unit.Size)<<8|uint32(v.typ.Align)
 			}
 			if left == 0 {
 				h.Flags = flagAsk // saves the flush a message

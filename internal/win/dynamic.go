@@ -11,7 +11,7 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// Attach is window.Window.Attach.
+// Attach is window.Window.Attach. The capacity of mem is that of the program's slice.
 func (v *View) Attach(mem []byte) (disp int, err error) {
 	err = v.Window().guarded("window.Attach", -1, func() (err error) {
 		if err = v.checkDynamic(); err == nil {
@@ -47,8 +47,31 @@ type regions struct {
 	mu        sync.RWMutex
 	byOffset  sorted.Map[*region]
 	byAddress sorted.Map[*region]
-	next      uint64 // offsets rise, so that a stale one finds nothing for as long as can be
-	lastDisp  uint64 // the highest that every rank can count
+	next      uint64            // offsets rise, so that a stale one finds nothing for as long as can be
+	arrays    map[uint64]*array // by the address of their end
+	lastDisp  uint64            // the highest that every rank can count
+}
+
+// An array is memory of which parts are attached. Their offsets lie as their addresses do, so that one operation can
+// span neighbours. Parts are known by the end of their capacity.
+type array struct {
+	shift uint64 // from an address to its offset
+	parts int
+}
+
+func endOf(mem []byte) uint64 { return datatype.Address(mem) + uint64(cap(mem)) }
+
+// span returns a region, with its memory extended over the neighbouring parts of its array up to an offset.
+func (t *regions) span(offset, end uint64) (first *region, mem []byte) {
+	first = t.find(offset)
+	for mem = first.mem; mem != nil && first.start+uint64(len(mem)) < end; {
+		next := t.find(first.start + uint64(len(mem)))
+		if next.start != first.start+uint64(len(mem)) || endOf(next.mem) != endOf(mem) || datatype.Address(next.mem) != datatype.Address(mem)+uint64(len(mem)) {
+			break
+		}
+		mem = mem[:len(mem)+len(next.mem)]
+	}
+	return first, mem
 }
 
 // find returns the last region that starts at or before an offset. It may be empty, but is not nil.
@@ -75,13 +98,20 @@ func (w *Window) attach(mem []byte, size uint64) (disp int, err error) {
 		grain *= own
 	}
 	limit := min(maxOffset/size, w.lastDisp()) * size
-	if r.start = t.freeRange(t.next, r.size, grain, limit); r.start == 0 {
-		r.start = t.freeRange(0, r.size, grain, limit)
-	}
-	if r.start == 0 {
+	whole := t.arrays[endOf(mem)]
+	if whole != nil && t.isFree(address+whole.shift, r.size, limit) && (address+whole.shift)%size == 0 {
+		r.start = address + whole.shift
+	} else if r.start = t.reserve(r.size, uint64(cap(mem)), grain, limit); r.start == 0 {
 		return 0, fmt.Errorf("%w: no displacements are left for %d more bytes", rma.ErrNoMemory, r.size)
 	}
-	if t.next = r.start + r.size; r.size > 0 {
+	if r.size > 0 {
+		if whole == nil {
+			if whole = (&array{shift: r.start - address}); t.arrays == nil {
+				t.arrays = map[uint64]*array{}
+			}
+			t.arrays[endOf(mem)] = whole
+		}
+		whole.parts++
 		r.segment, r.stripes = w.n.Heap.Expose(mem), w.n.Heap.Stripes(mem)
 		t.byOffset.Put(r.start, r)
 		t.byAddress.Put(address, r)
@@ -104,6 +134,24 @@ func (w *Window) lastDisp() uint64 {
 		}
 	}
 	return t.lastDisp
+}
+
+func (t *regions) isFree(start, size, limit uint64) bool {
+	_, r, ok := t.byOffset.Floor(start + size - 1)
+	return size > 0 && start > 0 && start <= limit && size <= limit-start && (!ok || r.start+r.size <= start)
+}
+
+// reserve returns new offsets for size bytes, or 0. As far as it can, it leaves room for the rest of their array: up to
+// its capacity, and for 4 GiB before.
+func (t *regions) reserve(size, capacity, grain, limit uint64) (start uint64) {
+	before := min(1<<32, limit>>16)
+	for _, try := range [][2]uint64{{t.next + before, capacity}, {before, capacity}, {t.next, size}, {0, size}} {
+		if start = t.freeRange(try[0], try[1], grain, limit); start != 0 {
+			t.next = start + try[1]
+			break
+		}
+	}
+	return start
 }
 
 // freeRange returns the first offset beyond after where size bytes touch no region, or 0.
@@ -133,6 +181,11 @@ func (w *Window) detach(mem []byte) error {
 		return fmt.Errorf("%w: no attached region begins at that memory", rma.ErrRange)
 	}
 	t.byAddress.Delete(at)
+	if whole := t.arrays[endOf(r.mem)]; whole.parts > 1 {
+		whole.parts--
+	} else {
+		delete(t.arrays, endOf(r.mem))
+	}
 	t.byOffset.Delete(r.start)
 	if w.head.generation.Add(1); r.segment.ChunkSize != 0 {
 		w.head.mappable.Add(^uint32(0))

@@ -27,6 +27,7 @@ type endpoint struct {
 	ready   atomic.Pointer[Mapping]
 	mapping atomic.Pointer[Mapping]
 	opened  atomic.Pointer[link]
+	early   atomic.Pointer[early]
 
 	w          *Window
 	rank       int

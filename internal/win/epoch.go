@@ -31,7 +31,7 @@ const (
 	epochExclusive             //
 	epochUnchecked             // the lock was not taken
 	epochAll                   // by LockAll
-	epochStarted               // by Start, and the first operation waits for the peer's Post
+	epochStarted               // by Start, and operations are kept until the peer's Post
 	epochBusy                  // a lock or unlock is under way
 )
 
@@ -155,17 +155,15 @@ func (w *Window) endAccess() {
 	w.mode.Store(modeNone)
 }
 
-// admit opens a closed epoch state for an operation, if the epoch allows one.
-func (w *Window) admit(e *endpoint) error {
-	if e.epoch.Load() == epochStarted {
-		if err := w.awaitCount("a window's Post", e.rank, w.postsOf(e.rank), e.starts.Load()); err != nil {
-			return err
-		}
-		e.epoch.CompareAndSwap(epochStarted, epochOpen)
-		return nil
+// opens opens a closed epoch state for an operation, and reports whether the epoch allows that now.
+func (w *Window) opens(e *endpoint) bool {
+	if e.epoch.Load() != epochStarted {
+		return w.openFence(e)
 	}
-	if w.openFence(e) {
-		return nil
+	starts := e.starts.Load()
+	if w.count(w.postsOf(e.rank)) < starts {
+		return false
 	}
-	return w.refuse("an epoch on that rank")
+	e.runEarly(starts, nil)
+	return true
 }

@@ -1,6 +1,7 @@
 package win
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"unsafe"
@@ -16,7 +17,7 @@ import (
 type task struct {
 	record
 	spot
-	skip     int
+	skip, n  int
 	src, dst []byte
 	kernel   datatype.Kernel
 }
@@ -41,7 +42,18 @@ func (s *server) execute(o *origin, records, results []byte) (_ []byte, ok bool)
 		if records, ok = s.decode(&t, records, results[len(results):cap(results)]); !ok {
 			return nil, false
 		}
-		if f := t.do(w); t.dst == nil {
+		if t.action == actCheck {
+			if t.operator != 0 {
+				o.refusal = 0
+			}
+			o.refusal = cmp.Or(o.refusal, t.do(w))
+			continue
+		}
+		f := o.refusal
+		if f == 0 || t.form&shaped == 0 {
+			f = t.do(w)
+		}
+		if t.dst == nil {
 			o.wrote(f)
 		} else {
 			results = binary.LittleEndian.AppendUint64(results, uint64(f))
@@ -65,7 +77,7 @@ func (s *server) decode(t *task, b, room []byte) (rest []byte, ok bool) {
 		var err error
 		stride := binary.LittleEndian.Uint64(b)
 		t.at, t.skip, n, b, err = s.decoder.Decode(b[8:])
-		if err != nil || stride < uint64(size) || stride > math.MaxInt || n > longestPiece/size {
+		if err != nil || stride < uint64(size) || stride > math.MaxInt || n > longestPiece/size && t.action != actCheck {
 			return nil, false
 		}
 		t.unit.Stride = int(stride)
@@ -73,7 +85,7 @@ func (s *server) decode(t *task, b, room []byte) (rest []byte, ok bool) {
 	if !t.wellTyped(n) {
 		return nil, false
 	}
-	t.src, t.dst = nil, nil
+	t.src, t.dst, t.n = nil, nil, n
 	if t.action.fetches() {
 		if faultSize+roundUp(n*size, 8) > len(room) {
 			return nil, false
@@ -113,10 +125,15 @@ func (t *task) do(w *Window) fault {
 		w.regions.find(offset).append(t.dst[:0])
 		return 0
 	}
-	if !fits(uint64(t.at.Span()), t.unit.Stride, maxOffset) || !w.resolve(&t.spot, offset, extent(t.at.Span(), t.unit)) {
+	if !fits(uint64(t.at.Span()), t.unit.Stride, maxOffset) {
 		return newFault(faultRange, offset)
 	}
+	n := extent(t.at.Span(), t.unit)
+	if !w.resolve(&t.spot, offset, n) {
+		return t.doRuns(w)
+	}
 	switch mem, plain := t.bytes(), t.form&shaped == 0; {
+	case t.action == actCheck:
 	case t.action == Put && plain:
 		bulk.Copy(mem, t.src)
 	case t.action == Get && plain:
@@ -128,7 +145,32 @@ func (t *task) do(w *Window) fault {
 	case !datatype.Aligned(mem, min(int(t.form&^shaped), datatype.MaxAlign)):
 		return newFault(faultAlignment, offset)
 	default:
-		t.atomic(t.action, t.skip, t.kernel, t.src, t.dst)
+		if t.atomic(t.action, t.skip, t.kernel, t.src, t.dst); w.head.Watched() {
+			w.alert(&w.head, w.me, offset, n)
+		}
+	}
+	return 0
+}
+
+// doRuns is do for a task whose extent is not all there. In a dynamic window, each of its runs may yet be.
+func (t *task) doRuns(w *Window) fault {
+	if w.flavor != FlavorDynamic || t.at == layout.Contiguous(t.n) || t.form&shaped == 0 {
+		return newFault(faultRange, t.record.offset)
+	}
+	run, cursor := *t, t.at.Cursor(t.skip)
+	for done := 0; done < t.n; done += run.n {
+		var first int
+		first, run.n = cursor.Next(t.n - done)
+		run.at, run.skip, run.record.offset = layout.Contiguous(run.n), 0, t.record.offset+uint64(first)*uint64(t.unit.Stride)
+		if t.src != nil {
+			run.src = t.src[done*t.unit.Size:][:run.n*t.unit.Size]
+		}
+		if t.dst != nil {
+			run.dst = t.dst[done*t.unit.Size:][:run.n*t.unit.Size]
+		}
+		if f := run.do(w); f != 0 {
+			return f
+		}
 	}
 	return 0
 }

@@ -2,9 +2,12 @@ package win
 
 import (
 	"cmp"
+	"sync"
 
 	"github.com/onesided/onesided/internal/group"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/rma"
 )
 
 // Flush is window.Window.Flush, or unless remote FlushLocal.
@@ -31,21 +34,58 @@ func (w *Window) flush(target int, remote bool) error {
 	if e == nil {
 		return err
 	}
-	epoch := e.access()
-	if epoch&epochPassive == 0 {
+	if e.access()&epochPassive == 0 {
 		return w.refuse("a lock on that rank")
 	}
 	sys.Fence()
-	if remote && epoch&epochAll == 0 && e.lazyLock.Load() != 0 {
-		err = e.link().acquire()
-	}
-	if l := e.opened.Load(); l != nil && err == nil {
-		err = l.flush(completion{remote: remote})
-	}
-	if err != nil {
-		return err
+	if e.needsLink(remote) {
+		if err := e.link().flushAndLock(remote); err != nil {
+			return err
+		}
 	}
 	return w.g.Gone(target)
+}
+
+// owesLock reports whether a remote flush must take the epoch's lock.
+func (e *endpoint) owesLock() bool { return e.access()&epochAll == 0 && e.lazyLock.Load() != 0 }
+
+func (e *endpoint) needsLink(remote bool) bool {
+	return e.opened.Load() != nil || remote && e.owesLock()
+}
+
+func (l *link) flushAndLock(remote bool) error {
+	if remote && l.owesLock() {
+		if err := l.acquire(); err != nil {
+			return err
+		}
+	}
+	return l.flush(completion{remote: remote})
+}
+
+// RFlush is window.Window.RFlush.
+func (v *View) RFlush(target int) (*rma.Request, error) {
+	const name = "window.RFlush"
+	w, pending := v.Window(), Finished
+	err := w.call(name, target, func() error {
+		e, err := w.endpoint(target)
+		switch {
+		case e == nil:
+			return err
+		case e.access()&epochPassive == 0:
+			return w.refuse("a lock on that rank")
+		}
+		if sys.Fence(); w.g.Gone(target) == nil && e.needsLink(true) {
+			r := request.New(&w.n.Requests)
+			pending = (*rma.Request)(r)
+			e.link().completeLater(flushRequest{r, name, true})
+			return nil
+		}
+		return w.g.Gone(target)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return pending, nil
 }
 
 // FlushAll is window.Window.FlushAll, or unless remote FlushLocalAll.
@@ -91,4 +131,67 @@ func (w *Window) flushLinks(how completion) (first error) {
 		first = cmp.Or(first, group.Blame(l.rank, l.flush(how)))
 	}
 	return first
+}
+
+// flushRequests are a link's requests that wait for a flush. One goroutine flushes for them all.
+type flushRequests struct {
+	mu       sync.Mutex
+	pending  []flushRequest
+	flushing bool
+}
+
+type flushRequest struct {
+	*request.State
+	name  string
+	whole bool // it needs all of the link flushed, not only RDMA
+}
+
+// mostFlushRequests is how many may wait before their callers have to flush.
+const mostFlushRequests = 4096
+
+func (l *link) completeLater(r flushRequest) {
+	q := &l.requests
+	q.mu.Lock()
+	q.pending = append(q.pending, r)
+	if !q.flushing {
+		q.flushing = l.w.n.Progress.Go(func() {
+			for l.completeRequests(true) {
+			}
+		})
+	}
+	now := !q.flushing || len(q.pending) >= mostFlushRequests
+	if q.mu.Unlock(); now {
+		l.completeRequests(false)
+	}
+}
+
+// completeRequests flushes for the pending requests, and reports whether there were any.
+func (l *link) completeRequests(flusher bool) bool {
+	q := &l.requests
+	q.mu.Lock()
+	pending := q.pending
+	if q.pending = nil; flusher {
+		q.flushing = pending != nil
+	}
+	if q.mu.Unlock(); pending == nil {
+		return false
+	}
+	byRDMA, whole := l.flushRDMA(), sync.OnceValue(func() error {
+		err := l.flushAndLock(true)
+		if err != nil {
+			l.w.returnBuffers()
+		}
+		return cmp.Or(err, l.w.g.Gone(l.rank))
+	})
+	for _, r := range pending {
+		if !r.whole {
+			r.Complete(group.Named(r.name, l.rank, byRDMA))
+		}
+	}
+	for _, r := range pending {
+		if r.whole {
+			r.Complete(group.Named(r.name, l.rank, whole()))
+		}
+	}
+	return true
 }

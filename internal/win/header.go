@@ -27,6 +27,10 @@ type header struct {
 type control struct {
 	generation atomic.Uint32 // rises at each Detach
 	mappable   atomic.Uint32 // how many attached regions peers can map
+	// watched says that WaitUntil sleeps for bytes between these offsets. It is cleared as the bit wanted is.
+	watched   atomic.Uint32
+	_         uint32
+	low, high atomic.Uint64
 }
 
 // wanted is a bit of a count: somebody sleeps until it rises. Whoever raises the count clears the bit
@@ -61,9 +65,15 @@ func (w *Window) raise(h *header, rank, index int) {
 	switch count := &h.counts[index]; {
 	case count.Add(1)&wanted == 0 || count.And(wanted-1)&wanted == 0:
 	case rank == w.me:
-		w.g.Wake(eventCount + uint64(index))
+		w.wakeCount(index)
 	default:
 		w.g.PostOnce(rank, transport.Header{Kind: kindCounted, B: uint32(index)})
+	}
+}
+
+func (w *Window) wakeCount(index int) {
+	if w.g.Wake(eventCount + uint64(index)); index < w.slots {
+		w.g.Wake(eventAnySlot)
 	}
 }
 

@@ -51,7 +51,7 @@ type link struct {
 	timings             *node.Timings // nil unless large transfers may go by copyAcross
 	queued              atomic.Uint64 // the last message whose lock the target could not grant at once
 	probes, stillQueued atomic.Uint64 // the last that was sent, and that was answered
-	requests            rdmaRequests
+	requests            flushRequests
 	deferred            progress.Deferred // sends a batch that has requests
 	replies
 }

@@ -120,10 +120,10 @@ func TestDisplacementsAreReusedOnlyWhenTheyRunOut(t *testing.T) {
 	ranks(t, "shm", 1, func(world *comm.Comm) {
 		w, mem := got(window.CreateDynamic[int32](world)), make([]int32, 3)
 		inside(w).SetLastDisp(3*win.CacheLine + 1)
-		disps := []int{got(w.Attach(mem[:1])), got(w.Attach(mem[1:2]))}
+		disps := []int{got(w.Attach(mem[:1:1])), got(w.Attach(mem[1:2:2]))}
 		for range 2 {
 			must(w.Detach(mem[1:2]))
-			disps = append(disps, got(w.Attach(mem[1:2])))
+			disps = append(disps, got(w.Attach(mem[1:2:2])))
 		}
 		disps = append(disps, got(w.Attach(mem[2:])))
 		if want := []int{64, 128, 192, 128, 192}; !slices.Equal(disps, want) {

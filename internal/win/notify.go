@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/onesided/onesided/rma"
 )
@@ -116,4 +117,41 @@ func (w *Window) takeOrFail(slot, n int) (bool, error) {
 		return ok, err
 	}
 	return false, failure
+}
+
+// WaitNotifyAny is window.Window.WaitNotifyAny.
+func (w *Window) WaitNotifyAny(ctx context.Context, slots []int) (slot int, err error) {
+	err = w.call("window.WaitNotifyAny", -1, func() error {
+		if ctx == nil || len(slots) == 0 {
+			return fmt.Errorf("%w: nil context, or no slot", rma.ErrArg)
+		}
+		if err := cmp.Or(w.checkSlot(slices.Min(slots)), w.checkSlot(slices.Max(slots))); err != nil {
+			return err
+		}
+		wait := w.g.Wait(eventAnySlot, "WaitNotifyAny", -1, nil)
+		defer wait.End()
+		for {
+			failure, last := cmp.Or(w.g.Err(), w.g.Unacked()), int(w.lastSlot.Load())
+			for i := range slots {
+				at := (last + 1 + i) % len(slots)
+				if slot = slots[at]; wait.Sleepy() {
+					w.head.counts[slot].Or(wanted)
+				}
+				if ok, _ := w.take(slot, 1); ok {
+					w.lastSlot.Store(uint32(at))
+					return nil
+				}
+			}
+			if failure != nil {
+				return failure
+			}
+			if err := wait.Pause(ctx); err != nil {
+				return err
+			}
+		}
+	})
+	if err != nil {
+		return -1, err
+	}
+	return slot, nil
 }

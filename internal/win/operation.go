@@ -1,6 +1,8 @@
 package win
 
 import (
+	"bytes"
+
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/layout"
 	"github.com/onesided/onesided/internal/progress/request"
@@ -21,14 +23,15 @@ type operation struct {
 	disp     int
 	offset   uint64 // of disp, in bytes
 
-	notifies bool
-	slot     int
-	borrowed bool           // src is the caller's again on return
-	awaited  *buffer        // if not nil it holds dst, and the call returns only with the result
-	copied   bool           // copyAcross has moved the data
-	timed    bool           // copyAcross wants to know how long messages take
-	tracked  bool           // the caller wants a request
-	request  *request.State // nil unless the operation is tracked and pending
+	notifies     bool
+	slot         int
+	borrowed     bool           // src is the caller's again on return
+	awaited      *buffer        // if not nil it holds dst, and the call returns only with the result
+	spansRegions bool           // it is not within one attached region
+	copied       bool           // copyAcross has moved the data
+	timed        bool           // copyAcross wants to know how long messages take
+	tracked      bool           // the caller wants a request
+	request      *request.State // nil unless the operation is tracked and pending
 }
 
 // start makes the call that o describes.
@@ -45,11 +48,12 @@ func (v *View) start(o *operation) error {
 	if err = v.check(o, e); err == nil {
 		err = w.g.Gone(e.rank)
 	}
-	if err == nil && e.access()&epochOpen == 0 {
-		err = w.admit(e)
-	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case e.access()&epochOpen != 0 || w.opens(e):
 		err = v.route(o, e)
+	default:
+		err = v.beforePost(o, e)
 	}
 	return call.End(o.at.Count()*v.unit.Size, err)
 }
@@ -61,6 +65,11 @@ func extent(span int, u layout.Unit) uint64 { return uint64(span-1)*uint64(u.Str
 
 // route performs a valid operation in mapped memory, or else starts it on the link.
 func (v *View) route(o *operation, e *endpoint) (err error) {
+	if v.parts != nil {
+		return v.routeParts(o, e)
+	} else if o.action == Fetch && o.sends() && o.from.Count() < o.at.Count() {
+		return v.routeShortSource(o, e)
+	}
 	m, done := e.mapped(), true
 	if m == nil {
 		return e.link().start(v, o)
@@ -81,6 +90,9 @@ func (v *View) route(o *operation, e *endpoint) (err error) {
 		return err
 	case !done:
 		return e.link().start(v, o)
+	case o.action >= Accumulate && o.at.Count() > 0 && m.Watched():
+		v.w.alert(&m.header, e.rank, o.offset, extent(o.at.Span(), v.unit))
+		return nil
 	case !o.notifies:
 		return nil
 	}
@@ -89,6 +101,22 @@ func (v *View) route(o *operation, e *endpoint) (err error) {
 	}
 	v.w.raise(&m.header, e.rank, o.slot)
 	return err
+}
+
+// routeShortSource routes a Fetch whose source covers only the first of its elements: it reads them all, and then
+// does those again.
+func (v *View) routeShortSource(o *operation, e *endpoint) error {
+	n, read := o.from.Count(), *o
+	if datatype.Overlap(o.src, o.dst) {
+		o.src = bytes.Clone(o.src)
+	}
+	read.operator, read.tracked = rma.NoOp, o.tracked && n == 0
+	err := v.route(&read, e)
+	if o.request = read.request; err != nil || n == 0 {
+		return err
+	}
+	o.at, o.into = o.at.Prefix(n), o.into.Prefix(n)
+	return v.route(o, e)
 }
 
 // performInRegion is perform in a dynamic window. It reports false if the region is not mapped.
@@ -100,7 +128,8 @@ func (v *View) performInRegion(o *operation, e *endpoint, m *Mapping) (done bool
 	defer r.release(v.w.n.Shared)
 	switch {
 	case !r.holds(o.offset, extent(o.at.Span(), v.unit)):
-		return false, o.unattached()
+		o.spansRegions = true // or else it is out of range; the target can tell
+		return false, nil
 	case r.mem == nil:
 		return false, nil
 	case o.action >= Accumulate && !datatype.Aligned(r.mem[o.offset-r.start:], v.typ.Align):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/transport"
@@ -129,15 +130,21 @@ func (w *Window) complete() (first error) {
 	}
 	// Only a reply tells of a range error in a dynamic window.
 	how := completion{remote: w.flavor == FlavorDynamic, flags: flagComplete}
-	for _, e := range w.opened {
-		var err error
+	for i := range w.opened {
+		// A target that has yet to call Post may be waiting for another's Wait, so it comes later.
+		if ready := slices.IndexFunc(w.opened[i:], func(e *endpoint) bool { return !e.awaitsPost() }); ready > 0 {
+			w.opened[i], w.opened[i+ready] = w.opened[i+ready], w.opened[i]
+		}
+		e := w.opened[i]
+		err := e.endEarly()
 		if m := e.mapped(); m != nil {
 			if l := e.opened.Load(); l != nil {
-				err = l.flush(remotely)
+				err = cmp.Or(err, l.flush(remotely))
 			}
 			w.raise(&m.header, e.rank, w.completesOf(w.me))
 		} else {
-			_, err = e.link().requestCompletion(how)
+			_, sent := e.link().requestCompletion(how)
+			err = cmp.Or(err, sent)
 		}
 		if gone := w.g.Gone(e.rank); err != nil || gone != nil {
 			first = cmp.Or(first, group.Blame(e.rank, cmp.Or(err, gone)))

@@ -1,9 +1,6 @@
 package win
 
 import (
-	"sync"
-
-	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/transport"
 )
@@ -51,58 +48,9 @@ func (l *link) startRDMA(v *View, o *operation) error {
 		return l.flushRDMA()
 	case o.tracked:
 		o.request = request.New(&l.w.n.Requests)
-		l.completeLater(rdmaRequest{o.request, o.name})
+		l.completeLater(flushRequest{o.request, o.name, false})
 	}
 	return nil
-}
-
-// rdmaRequests are a link's requests that wait for a flush. One goroutine flushes for them all.
-type rdmaRequests struct {
-	mu       sync.Mutex
-	pending  []rdmaRequest
-	flushing bool
-}
-
-type rdmaRequest struct {
-	*request.State
-	name string
-}
-
-// mostRDMARequests is how many may wait before their callers have to flush.
-const mostRDMARequests = 4096
-
-func (l *link) completeLater(r rdmaRequest) {
-	q := &l.requests
-	q.mu.Lock()
-	q.pending = append(q.pending, r)
-	if !q.flushing {
-		q.flushing = l.w.n.Progress.Go(func() {
-			for l.completeRequests(true) {
-			}
-		})
-	}
-	now := !q.flushing || len(q.pending) >= mostRDMARequests
-	if q.mu.Unlock(); now {
-		l.completeRequests(false)
-	}
-}
-
-// completeRequests flushes for the pending requests, and reports whether there were any.
-func (l *link) completeRequests(flusher bool) bool {
-	q := &l.requests
-	q.mu.Lock()
-	pending := q.pending
-	if q.pending = nil; flusher {
-		q.flushing = pending != nil
-	}
-	if q.mu.Unlock(); pending == nil {
-		return false
-	}
-	err := l.flushRDMA()
-	for _, r := range pending {
-		r.Complete(group.Named(r.name, l.rank, err))
-	}
-	return true
 }
 
 func (l *link) transfer(v *View, o *operation) error {

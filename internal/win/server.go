@@ -18,10 +18,11 @@ type server struct {
 
 // An origin is the server's state of a rank that it has heard from.
 type origin struct {
-	rank   int
-	holds  uint8 // flagShared, flagExclusive or 0
-	fault  fault // the first since the last reply
-	failed bool  // its last write did
+	rank    int
+	holds   uint8 // flagShared, flagExclusive or 0
+	fault   fault // the first since the last reply
+	refusal fault // of the last records of actCheck
+	failed  bool  // its last write did
 
 	// A batch that waits for the lock. Its origin sends nothing more meanwhile.
 	head  transport.Header

@@ -34,7 +34,9 @@ func (r *resource) Deliver(from int, h transport.Header, payload []byte) {
 	case h.Kind == kindQueued && l != nil:
 		l.onQueued(&h)
 	case h.Kind == kindCounted:
-		w.g.Wake(eventCount + uint64(h.B))
+		w.wakeCount(int(h.B))
+	case h.Kind == kindChanged:
+		w.g.Wake(eventChange)
 	case h.Kind == kindLeave:
 		w.server.evict(from)
 	default:
@@ -48,8 +50,8 @@ func (r *resource) Deliver(from int, h transport.Header, payload []byte) {
 // resolve points a spot at n > 0 bytes of this rank's part, and reports whether it has them.
 func (w *Window) resolve(s *spot, offset, n uint64) bool {
 	if w.flavor == FlavorDynamic {
-		r := w.regions.find(offset)
-		s.mem, s.stripes, offset = r.mem, &r.stripes, offset-r.start
+		r, mem := w.regions.span(offset, offset+n)
+		s.mem, s.stripes, offset = mem, &r.stripes, offset-r.start
 	} else if m := w.self().mapping.Load(); m != nil {
 		s.mem, s.stripes = m.Mem, &m.Stripes
 	} else {

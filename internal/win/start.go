@@ -15,15 +15,15 @@ import (
 // longestUnguarded is the longest copy that need not enter the group; see Mapping.
 const longestUnguarded = 64 << 10
 
-// reach returns n of a target's elements, if an operation may simply load and store them. It may
-// wait for the target's Post. Where it returns nil, the general path has more to do, or to say.
+// reach returns n of a target's elements, if an operation may simply load and store them.
+// Where it returns nil, the general path has more to do, or to say.
 func (v *View) reach(target, disp, n int) (*Mapping, []byte) {
 	if v == nil || uint(target) >= uint(len(v.fast)) {
 		return nil, nil
 	}
 	e, size := &v.fast[target], v.unit.Size
 	if m := e.ready.Load(); m != nil && disp >= 0 && fits(uint64(disp)+uint64(n), size, uint64(len(m.Mem))) &&
-		(e.access()&epochOpen != 0 || v.w.admit(e) == nil) {
+		(e.access()&epochOpen != 0 || v.w.opens(e)) {
 		return m, m.Mem[disp*size:][:n*size]
 	}
 	return nil, nil
@@ -106,6 +106,9 @@ func (v *View) Accumulate(name string, a Action, src []byte, n, target, disp int
 				v.kernels[op](mem, src)
 			}
 			if m.Stripes.Unlock(at, len(src)); valid {
+				if m.Watched() {
+					v.Alert(m, target, disp, n)
+				}
 				return Finished, nil
 			}
 		}
@@ -119,8 +122,10 @@ func (v *View) Run(op string, a Action, dst []byte, into int, src []byte, from, 
 		name: op, action: a &^ Request, tracked: a&Request != 0, operator: operator, target: target, disp: disp,
 		dst: dst, into: layout.Contiguous(into), src: src, from: layout.Contiguous(from),
 	}
-	if o.at = o.from; o.action.fetches() {
+	if o.at = o.from; o.action.fetches() && (into < from || !o.sends()) {
 		o.at = o.into
+	} else if o.action.fetches() && into > from { // without layouts, that is a mistake
+		o.from, o.at = o.into, o.into
 	}
 	return v.track(&o)
 }

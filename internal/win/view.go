@@ -3,8 +3,6 @@ package win
 import (
 	"fmt"
 	"math"
-	"reflect"
-	"strings"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/layout"
@@ -21,9 +19,10 @@ type View struct {
 	typ       *datatype.Type
 	kernels   [kernelCount]datatype.Kernel // by operator; nil where the type cannot be accumulated so
 	unit      layout.Unit
-	offset    int  // of the field in the window's element
-	field     bool // made by Field
-	derived   bool // made by As or Field
+	offset    int         // of the field in the window's element
+	field     bool        // made by Field
+	parts     []fieldView // if Field has named several
+	derived   bool        // made by As or Field
 }
 
 const kernelCount = rma.NoOp + 1
@@ -34,7 +33,7 @@ func (w *Window) viewAs(typ *datatype.Type) View {
 		v.fast = w.endpoints
 	}
 	for op := rma.Sum; op < kernelCount && typ.Size <= maxElement; op++ {
-		v.kernels[op] = datatype.KernelOf(typ.Kind, op)
+		v.kernels[op] = datatype.KernelOf(typ.Operand, op)
 	}
 	return v
 }
@@ -89,21 +88,6 @@ func (v *View) As(typ *datatype.Type, typeErr error) (as View, err error) {
 	return as, err
 }
 
-// Field is window.Field of the struct in, given the results of datatype.Of for the field's type.
-func (v *View) Field(typ *datatype.Type, typeErr error, in reflect.Type, name string, want reflect.Type) (f View, err error) {
-	err = v.Window().call("window.Field", -1, func() error {
-		if typeErr != nil {
-			return typeErr
-		}
-		offset, err := findField(in, name, want)
-		f = v.w.viewAs(typ)
-		f.fast, f.field, f.derived = nil, true, true
-		f.unit.Stride, f.offset = v.unit.Stride, v.offset+offset
-		return err
-	})
-	return f, err
-}
-
 func (w *Window) checkView(typ *datatype.Type) error {
 	if err := w.checkByteOrder(); err != nil {
 		return err
@@ -117,23 +101,4 @@ func (w *Window) checkView(typ *datatype.Type) error {
 		}
 	}
 	return nil
-}
-
-func findField(in reflect.Type, path string, want reflect.Type) (offset int, err error) {
-	for name := range strings.SplitSeq(path, ".") {
-		if in.Kind() != reflect.Struct {
-			return 0, fmt.Errorf("%w: %v is not a struct, so it has no field %q", rma.ErrType, in, name)
-		}
-		field, ok := in.FieldByName(strings.TrimSpace(name))
-		if !ok {
-			return 0, fmt.Errorf("%w: %v has no field %q", rma.ErrArg, in, name)
-		}
-		for _, i := range field.Index { // more than one if the field is promoted
-			offset, in = offset+int(in.Field(i).Offset), in.Field(i).Type
-		}
-	}
-	if in != want {
-		return 0, fmt.Errorf("%w: field %s is %v, not %v", rma.ErrType, path, in, want)
-	}
-	return offset, nil
 }

@@ -40,6 +40,8 @@ type Window struct {
 	regions  regions
 	server   server
 
+	watchers      int           // of WaitUntil, that have slept; guarded by mu
+	lastSlot      atomic.Uint32 // where WaitNotifyAny goes on, so that no slot starves
 	notifyWaiters atomic.Int32
 	queues        map[notifyKey]*notifyQueue // guarded by mu
 
@@ -79,6 +81,8 @@ func (f Flavor) String() string {
 const (
 	eventCount = iota << 32 // plus the index of the count
 	eventReply              // plus the rank
+	eventAnySlot
+	eventChange
 )
 
 // Comm returns the window's own communicator; nil for a nil window.

@@ -23,6 +23,7 @@ const (
 	kindProbe                                  // X: its number
 	kindPost                                   // the sender has called Post
 	kindCounted                                // B: the index of a count that has risen
+	kindChanged                                // an accumulating call has touched what WaitUntil watches
 	kindLeave                                  // the sender's link is broken by its Free or Close, and its lock is to end
 )
 
@@ -44,6 +45,9 @@ type Action uint8
 const (
 	actNotify Action = iota // offset: the slot; length: 1 if only the success of the last write counts
 	actLookup               // fetches the description of the region at an offset
+	// actCheck comes before the pieces of an operation on a dynamic window, and describes them without data. If any
+	// is not attached, the target refuses them all. The first has an operator.
+	actCheck
 	Put
 	Get
 	Accumulate // this and the following are atomic
@@ -108,6 +112,6 @@ func (f fault) err(w *Window) error {
 	case faultAlignment:
 		return fmt.Errorf("%w: the region at offset %d is not aligned for the view's elements", rma.ErrType, disp)
 	default:
-		return fmt.Errorf("%w: an operation at offset %d is not within one attached region", rma.ErrRange, disp)
+		return fmt.Errorf("%w: an operation at offset %d reaches memory that is not attached", rma.ErrRange, disp)
 	}
 }

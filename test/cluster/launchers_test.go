@@ -87,6 +87,15 @@ func TestJoinInsideOpenMPI(t *testing.T) {
 	contains(t, launch(t, openMPI+"-n 4", build(t, "build -tags openmpi", "test/cluster/mpi")).succeeds(), "counted 400 over [shm shm shm]")
 }
 
+func TestEmpi(t *testing.T) {
+	program := scratch + "/empi"
+	sh(t, "go build -C ../../examples/empi -buildvcs=false -o %s", program)
+	contains(t, launch(t, program).succeeds(), "ok: 1 ranks")
+	contains(t, launch(t, openMPI+"-n 2", program).fails(), "-tags mpi")
+	sh(t, "go build -C ../../examples/empi -buildvcs=false -tags mpi -o %s", program)
+	contains(t, launch(t, openMPI+"-n 4", program).succeeds(), "ok: 4 ranks")
+}
+
 func TestSrunWithoutPMIIsRefused(t *testing.T) {
 	out := launch(t, slurm+"srun --mpi=none --overcommit -n 2", benchmark(t)...).fails()
 	contains(t, out, "--mpi=pmi2", "RMA_ROOT")

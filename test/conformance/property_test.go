@@ -40,6 +40,17 @@ func TestProgramsMatchTheModelUnderLocal(t *testing.T) {
 	}
 }
 
+func TestNonBlockingCollectivesMatchTheModel(t *testing.T) {
+	seeded(t)
+	rapid.Check(t, func(t *rapid.T) {
+		ranks, choices := rapid.IntRange(1, 9).Draw(t, "ranks"), rapid.SliceOfN(rapid.IntRange(0, 1<<20), 1, 8).Draw(t, "choices")
+		transport := comm.WithTransport(rapid.SampledFrom(transports).Draw(t, "transport"))
+		if err := comm.Local(ranks, func(c *comm.Comm) error { return conformance.RunOverlap(c, choices) }, transport); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
 func TestProgramsMatchTheModelAsProcesses(t *testing.T) {
 	seeded(t)
 	file := filepath.Join(t.TempDir(), "program.json")

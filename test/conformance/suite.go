@@ -31,7 +31,7 @@ type Options struct {
 // Cases returns the whole suite.
 func Cases(o Options) []Case {
 	var cases []Case
-	for _, e := range slices.Concat(commCases, elementCases(), flavorCases(), windowCases, mutexCases(), lockCases, lateCases()) {
+	for _, e := range slices.Concat(commCases, elementCases(), flavorCases(), windowCases, mutexCases(), lockCases, solverCases, reachCases(), lateCases()) {
 		cases = append(cases, Case{e.name, func(world *comm.Comm) error {
 			return catch(func() { e.run(newRig(world, o)) })
 		}})

@@ -26,11 +26,11 @@ type program struct {
 	prints    string // on standard error
 }
 
-var groups = map[string]map[string]program{"mistakes": mistakes, "deadlocks": deadlocks, "blame": blame, "copies": copies, "handovers": handovers, "moves": moves}
+var groups = map[string]map[string]program{"mistakes": mistakes, "deadlocks": deadlocks, "blame": blame, "copies": copies, "handovers": handovers, "moves": moves, "solver": solver}
 
 func TestMain(m *testing.M) {
 	jobtest.Main(m, map[string]func(){"program": func() {
-		time.AfterFunc(time.Minute/8, func() { log.Panic("the rank hangs") })
+		time.AfterFunc(time.Minute, func() { log.Panic("the rank hangs") })
 		comm.Main(func(c *comm.Comm) error {
 			err := groups[os.Args[1]][os.Args[2]].body(c)
 			if err == nil {

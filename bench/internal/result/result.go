@@ -131,10 +131,11 @@ func scaled(v, step float64, units ...string) string {
 // Loads are the workloads of bench/load. The first LoadsWithoutWindow use no window.
 var Loads = []string{
 	"Messages64", "PingPong1KiB", "PingPong64KiB", "PingPong8MiB", "Allreduce512B", "Allreduce128KiB",
-	"Allreduce8MiB", "Allgather64KiB", "Alltoall64KiB", "Bcast1MiB", "RGet64", "AccFace", "PutFace", "GetBlocks",
+	"Allreduce8MiB", "Allgather64KiB", "Alltoall64KiB", "Bcast1MiB", "Iallreduce8B", "Iallreduce512B", "Iallreduce128KiB",
+	"StridedHalo", "RGet64", "AccFace", "PutFace", "GetBlocks",
 	"Put4KiB", "Put256KiB", "Put8MiB", "Get4KiB", "Get256KiB", "Get8MiB", "Acc4KiB", "Acc256KiB", "Acc8MiB",
-	"FetchAddShared", "FetchAddApart", "Updates64", "MakeWindow", "Halo", "Transpose", "Wavefront",
+	"FetchAddShared", "FetchAddApart", "Updates64", "FlagPingPong", "MakeWindow", "Halo", "Transpose", "Wavefront",
 }
 
 // LoadsWithoutWindow is described at Loads.
-const LoadsWithoutWindow = 10
+const LoadsWithoutWindow = 14

@@ -47,3 +47,14 @@ func copyLong(dst, src []byte) {
 		}
 	}
 }
+
+// Bytes returns the memory of s. T must hold no pointers.
+func Bytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0])))
+}
+
+// Overlap reports whether two slices share a byte.
+func Overlap(a, b []byte) bool {
+	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(a))) - uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return len(a) > 0 && len(b) > 0 && (ahead < uintptr(len(b)) || -ahead < uintptr(len(a)))
+}

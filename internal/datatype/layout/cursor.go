@@ -151,7 +151,7 @@ func (c *Cursor) Cluster(limit, width int) (first, end, n, runs int) {
 			}
 			first, end, n, runs = low, high, n+r.n, runs+1
 		}
-	case c.rest == p.block && p.block <= width:
+	case c.rest == p.block && p.block <= width && p.dims[0].stride >= 0:
 		d := p.dims[0]
 		runs = min(d.count-c.at[0], limit/p.block, (width-p.block)/max(d.stride, 1)+1)
 		first, end, n = c.index, c.index+(runs-1)*d.stride+p.block, runs*p.block

@@ -12,17 +12,21 @@ func Indexed(blocks, disps []int) Layout {
 	}
 	p := &pattern{runs: make([]run, 0, len(blocks))}
 	for i, n := range blocks {
-		if n < 0 || disps[i] < 0 {
-			return invalidf("block %d of indexed layout is negative: length %d, displacement %d", i, n, disps[i])
+		if n < 0 {
+			return invalidf("block %d of indexed layout has the negative length %d", i, n)
+		} else if n > 0 {
+			p.shift = min(p.shift, disps[i])
 		}
-		if n > 0 && !p.add(disps[i], n) {
+	}
+	for i, n := range blocks {
+		if start := disps[i] - p.shift; n > 0 && (start < 0 || !p.add(start, n)) {
 			return invalid(errOverflow)
 		}
 	}
-	switch len(p.runs) {
-	case 0:
+	switch {
+	case len(p.runs) == 0:
 		return Layout{}
-	case 1:
+	case len(p.runs) == 1 && p.shift == 0:
 		return Layout{count: p.runs[0].n, start: p.runs[0].start}
 	}
 	p.overlap = p.findOverlap()

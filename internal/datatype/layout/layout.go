@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // Layout is an immutable sequence of element indexes. The zero value picks nothing, and so does an
@@ -19,6 +20,7 @@ type Layout struct {
 type pattern struct {
 	err     error
 	span    int
+	shift   int // not above 0; see Shift
 	overlap overlap
 
 	// A strided pattern repeats a run of block elements along each dimension.
@@ -68,6 +70,47 @@ func (l Layout) Span() int {
 		return l.start + l.count
 	}
 	return l.pattern.span
+}
+
+// Shift returns the lowest index that l was made with, if that is negative, and else 0. All other methods count from
+// that index on, and so see none that is negative.
+func (l Layout) Shift() int {
+	if l.pattern == nil {
+		return 0
+	}
+	return l.pattern.shift
+}
+
+// Prefix returns the layout of the first n elements, with the same span unless l is a run. n is at most l's count.
+func (l Layout) Prefix(n int) Layout {
+	p := l.pattern
+	switch {
+	case n == l.count:
+	case n == 0:
+		return Layout{}
+	case p != nil && p.indexed():
+		cut := *p
+		cut.runs = slices.Clone(p.runs[:p.find(n-1)+1])
+		cut.runs[len(cut.runs)-1].n -= cut.picked() - n
+		l.pattern = &cut
+	}
+	l.count = n
+	return l
+}
+
+// Check returns why l cannot be used on a slice of some length, or nil.
+func (l Layout) Check(length int, written bool) error {
+	switch {
+	case l.Err() != nil:
+		return l.Err()
+	case written && l.Overlaps():
+		return errors.New("layout would write an element twice")
+	case l.Shift() < 0:
+		return fmt.Errorf("layout picks index %d of a slice", l.Shift())
+	case l.Span() > length:
+		return fmt.Errorf("layout spans %d elements of a slice of %d", l.Span(), length)
+	}
+	return nil
 }
 
 // Run reports whether l is valid and picks exactly the indexes start to start+Count()-1, in order.

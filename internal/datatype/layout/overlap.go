@@ -57,6 +57,9 @@ func dimsOverlap(block int, dims []dim) bool {
 	s := search{steps: searchSteps}
 	s.dims[0] = dim{block, 1}
 	all := s.dims[:1+copy(s.dims[1:], dims)]
+	for k := range all { // turning a dimension round only moves the whole
+		all[k].stride = max(all[k].stride, -all[k].stride)
+	}
 	slices.SortFunc(all, func(a, b dim) int { return cmp.Compare(a.stride, b.stride) })
 	if all[0].stride == 0 {
 		return true

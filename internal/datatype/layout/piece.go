@@ -148,7 +148,7 @@ func (r *reader) word(least int) int {
 	if len(r.rest) >= wordBytes {
 		w := binary.LittleEndian.Uint64(r.rest)
 		r.rest = r.rest[wordBytes:]
-		if uint64(least) <= w && w <= math.MaxInt {
+		if w := int64(w); int64(least) <= w && w <= math.MaxInt {
 			return int(w)
 		}
 	}
@@ -160,11 +160,12 @@ func (r *reader) word(least int) int {
 func (r *reader) strided(p *pattern, dims int) Layout {
 	start, block := r.word(0), r.word(1)
 	for range dims {
-		p.dims = append(p.dims, dim{count: r.word(2), stride: r.word(0)})
+		p.dims = append(p.dims, dim{count: r.word(2), stride: r.word(-math.MaxInt)})
 	}
-	count, span, ok := measure(start, block, p.dims)
+	back, ok := reachBack(p.dims)
+	count, span, fits := measure(start, block, p.dims)
 	switch {
-	case !ok:
+	case !ok || !fits || back > start:
 		return Layout{}
 	case dims == 0:
 		return Layout{count: count, start: start}

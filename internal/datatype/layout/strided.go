@@ -1,14 +1,17 @@
 package layout
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // MaxDims is the most dimensions that a strided layout or a subarray may have.
 const MaxDims = 16
 
 // Vector picks count runs of block elements, whose starts are stride apart.
 func Vector(count, block, stride int) Layout {
-	if count < 0 || block < 0 || stride < 0 {
-		return invalidf("vector has a negative argument: count %d, block %d, stride %d", count, block, stride)
+	if count < 0 || block < 0 {
+		return invalidf("vector has a negative length: count %d, block %d", count, block)
 	}
 	return nested(0, []int{count, block}, []int{stride, 1})
 }
@@ -23,8 +26,8 @@ func Strided(counts, strides []int) Layout {
 		return invalidf("strided layout has %d dimensions, not 1 to %d", len(counts), MaxDims)
 	}
 	for k, count := range counts {
-		if count < 0 || strides[k] < 0 {
-			return invalidf("dimension %d of strided layout is negative: count %d, stride %d", k, count, strides[k])
+		if count < 0 {
+			return invalidf("dimension %d of strided layout has the negative count %d", k, count)
 		}
 	}
 	return nested(0, counts, strides)
@@ -59,7 +62,7 @@ func Subarray(sizes, subsizes, starts []int) Layout {
 	return nested(start, subsizes, strides[:n])
 }
 
-// nested returns the strided layout from start with the fewest dimensions. No argument is negative.
+// nested returns the strided layout from start with the fewest dimensions. Only strides may be negative.
 func nested(start int, counts, strides []int) Layout {
 	if slices.Contains(counts, 0) {
 		return Layout{}
@@ -71,18 +74,30 @@ func nested(start int, counts, strides []int) Layout {
 			dims = append(dims, dim{count, strides[k]})
 		}
 	}
-	count, span, ok := measure(start, 1, dims)
-	if !ok {
+	back, ok := reachBack(dims)
+	start += back
+	count, span, fits := measure(start, 1, dims)
+	if !ok || !fits {
 		return invalid(errOverflow)
 	}
 	block, dims := merge(dims)
 	if len(dims) == 0 {
 		return Layout{count: count, start: start}
 	}
-	p := &pattern{span: span, block: block, dims: make([]dim, len(dims))}
+	p := &pattern{span: span, shift: -back, block: block, dims: make([]dim, len(dims))}
 	copy(p.dims, dims)
 	p.overlap = p.findOverlap()
 	return Layout{count, start, p}
+}
+
+// reachBack returns how far negative strides lead below the first index, and whether that fits in an int.
+func reachBack(dims []dim) (back int, ok bool) {
+	for _, d := range dims {
+		if back, ok = mulAdd(d.count-1, max(-d.stride, 0), back); !ok || d.stride == math.MinInt {
+			return 0, false
+		}
+	}
+	return back, true
 }
 
 // measure returns the count and span of a strided layout whose counts are positive, and whether
@@ -96,7 +111,7 @@ func measure(start, block int, dims []dim) (count, span int, ok bool) {
 		if count, ok = mulAdd(count, d.count, 0); !ok {
 			return 0, 0, false
 		}
-		if span, ok = mulAdd(d.count-1, d.stride, span); !ok {
+		if span, ok = mulAdd(d.count-1, max(d.stride, 0), span); !ok {
 			return 0, 0, false
 		}
 	}
@@ -112,7 +127,7 @@ func merge(dims []dim) (block int, merged []dim) {
 		switch {
 		case last < 0 && d.stride == block:
 			block *= d.count
-		case last >= 0 && uint(d.stride) == uint(merged[last].count)*uint(merged[last].stride):
+		case last >= 0 && d.stride >= 0 && merged[last].stride >= 0 && uint(d.stride) == uint(merged[last].count)*uint(merged[last].stride):
 			merged[last].count *= d.count
 		default:
 			merged = append(merged, d)

@@ -33,6 +33,8 @@ type Owner interface {
 type Source struct {
 	Driver
 	Owner Owner // may be nil
+	// Run, unless it is nil, may complete a request on the goroutine of a wait that has no end.
+	Run func(*State)
 }
 
 // Timer is a Driver that records how long its pending requests are waited for.
@@ -168,6 +170,13 @@ func (s *State) Awaited() <-chan struct{} {
 		s.source.Owner.Need(s)
 	}
 	return s.Done()
+}
+
+// Run comes first in a wait for this request alone.
+func (s *State) Run(ctx context.Context) {
+	if s.source.Run != nil && ctx.Done() == nil {
+		s.source.Run(s)
+	}
 }
 
 // Polled tells the owner of a pending request.
