@@ -320,14 +320,17 @@ func (l *link) hasCredit() bool {
 }
 
 // pushRequests sends a batch that has reads, if that takes no waiting. Otherwise the backstop does.
-func (l *link) pushRequests() bool {
+func (l *link) pushRequests() bool { return l.tryPush(false) }
+
+// tryPush is pushRequests that, with always, sends any batch.
+func (l *link) tryPush(always bool) bool {
 	if !l.mu.TryLock() {
 		return false
 	}
 	defer l.mu.Unlock()
-	if l.replySize > 0 && l.w.g.Reachable(l.rank) == nil {
+	if (l.replySize > 0 || always && l.buffer != nil) && l.w.g.Reachable(l.rank) == nil {
 		if l.hasty = l.hasCredit(); l.hasty {
-			_ = l.push(0) // the requests report it
+			l.keepFault(l.push(0)) // for the flush
 		}
 		l.hasty = false
 		return l.replySize == 0

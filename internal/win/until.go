@@ -67,6 +67,9 @@ func (v *View) WaitUntil(ctx context.Context, disp int, value []byte, done func(
 		if err := v.checkRange(&o, v.w.self()); err != nil {
 			return err
 		}
+		for _, l := range v.w.allLinks() { // what is awaited may be the answer to those
+			l.tryPush(true)
+		}
 		return v.w.waitUntil(ctx, &o, value, done)
 	})
 }
