@@ -3,7 +3,7 @@
 short = $(if $(SHORT),-short)
 core = ./comm ./mutex ./window/... ./rma ./internal/... ./test/conformance ./test/lifetime ./test/faults
 
-.PHONY: run test build compare lint test-debug test-race test-install test-cluster test-ib test-arch model chaos
+.PHONY: run test build compare lint test-debug test-race test-install test-portable test-cluster test-fabrics test-ib test-arch model chaos
 
 run: # ranks fight over one mutex
 	go run ./bench/mutex_contention $(ARGS)
@@ -26,6 +26,12 @@ test-debug: # with the internal invariants checked
 test-race: # gcc
 	GORACE=atexit_sleep_ms=0 go test -timeout 20m -race $(short) $(core)
 
+test-portable: # what macOS and Windows run: here under a build tag, and vetted for both
+	go test -timeout 20m -tags portable $(short) ./mutex ./window/... ./bench/mutex_contention
+	go test -timeout 20m -tags portable $(short) -run 'Test(Contract|Processes|Local|NoLauncher|Abort|WaitsEnd)|MatchTheModel' ./internal/transport/tcp ./test/conformance
+	GOOS=darwin GOARCH=arm64 go vet ./...
+	GOOS=windows GOARCH=amd64 go vet ./...
+
 test-install: # git
 	go mod download
 	go test -tags install ./test/install
@@ -33,6 +39,10 @@ test-install: # git
 test-cluster: # root, and the packages that test/cluster/doc.go lists
 	go mod download -C examples/empi github.com/emer/empi
 	go test -timeout 20m -tags cluster $(short) ./test/cluster
+
+test-fabrics: # gcc, libibverbs-dev
+	mkdir -p bin && gcc -O1 -shared -fPIC -o bin/standin.so ib/testdata/standin.c
+	go test -count 1 -timeout 10m -tags ib,standin,rmadebug -exec "env LD_PRELOAD=$(CURDIR)/bin/standin.so" -run StandIn $(short) ./ib
 
 test-ib: # the packages that tools/test-ib and tools/softroce-vm list
 	tools/test-ib $(short)

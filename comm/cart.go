@@ -114,6 +114,12 @@ func (c *Cart) Close() error {
 	return c.Comm.Close()
 }
 
+// Rank is [Comm.Rank], and -1 for a nil Cart.
+func (c *Cart) Rank() int { return c.orZero().Comm.Rank() }
+
+// Size is [Comm.Size], and 0 for a nil Cart.
+func (c *Cart) Size() int { return c.orZero().Comm.Size() }
+
 // Dims returns the number of ranks along each dimension.
 func (c *Cart) Dims() []int { return slices.Clone(c.orZero().dims) }
 

@@ -86,7 +86,8 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 // Subset returns the communicator of some ranks of c, numbered in the order of the list. Only those ranks call
 // it, all with the same list; the others may be busy, or dead. A caller that is not listed gets a nil communicator.
 //
-// A rank's calls of Subset on c run one at a time, so ranks that are in several subsets make them in one order.
+// It waits for all members, so a goroutine that makes several subsets does so in the same order on all ranks. Ranks
+// whose lists name different members wait for each other, until rma.ErrDeadlock.
 func (c *Comm) Subset(ranks []int) (*Comm, error) {
 	call := c.group().Begin("comm.Subset", -1)
 	g, err := c.core().Subset(ranks)

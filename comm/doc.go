@@ -25,8 +25,8 @@
 // give each its own [Comm.Dup].
 //
 // A buffer of the wrong length on one rank is an error there, and on every rank whose result
-// depends on it. Nobody hangs, and the communicator stays usable. So it is with a wrong type or
-// operator. A wrong root or kind of call is [rma.ErrMismatch] too, and may fail all later collectives.
+// depends on it. Nobody hangs, and the communicator stays usable. So it is with a type or
+// operator that differs. A wrong root or kind of call, or a type or operator that one rank refuses, is [rma.ErrMismatch] too, and may fail all later collectives.
 // After an error, a buffer for results may be partly written.
 //
 // # Failures

@@ -11,7 +11,7 @@ import (
 //
 // Any number of non-blocking collectives may be under way. All ranks start them, and call the blocking ones, in one
 // order, and they end in that order. Each is complete with no further call, and its buffers are the library's until
-// then. A Wait whose context ends leaves it under way.
+// then. A Wait whose context ends leaves it under way; rma.ErrDeadlock may fail it, as it does a blocking one.
 func (c *Comm) Ibarrier() (*rma.Request, error) {
 	return begin[byte](c, collective.Ibarrier, nil, nil, rma.NoOp, -1)
 }

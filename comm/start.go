@@ -60,6 +60,7 @@ func run(world *Comm, body func(*Comm) error) error {
 // So that peers are served at once while the program computes, Init raises GOMAXPROCS by one for
 // each transport that it uses, and to at least 2. If the program fills those processors too, they
 // are added once more. With still more busy goroutines, a peer waits for Go's time slices of 10 ms.
+// Closing the world restores the setting.
 //
 // Until the world is closed, SIGQUIT prints what the rank waits for, and does not end the process.
 func Init(opts ...Option) (*Comm, error) {

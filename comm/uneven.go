@@ -34,6 +34,7 @@ func Scatterv[T any](c *Comm, parts [][]T, root int) ([]T, error) {
 }
 
 // ScattervInto is the reverse of [GathervInto]: rank r's dst, of exactly counts[r] elements, gets the root's src[disps[r]:].
+// Parts that are only read may overlap.
 func ScattervInto[T any](c *Comm, dst, src []T, counts, disps []int, root int) error {
 	_, err := scatterv(c, "comm.ScattervInto", dst, picked(src, counts, disps), root)
 	return err

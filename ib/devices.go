@@ -67,7 +67,10 @@ func (d Device) String() string {
 }
 
 // Devices returns the machine's verbs devices, by name. Having none is not an error.
-func Devices() ([]Device, error) { return devices("/sys") }
+func Devices() ([]Device, error) { return devices(sysfs) }
+
+// sysfs is where devices are listed. Tests make one up.
+var sysfs = locality.Sysfs("/sys")
 
 func devices(sys locality.Sysfs) ([]Device, error) {
 	entries, err := os.ReadDir(sys.Path("class/infiniband"))

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,6 +25,7 @@ const Built = true
 const (
 	minDepth, maxDepth = 16, 256
 	sendBudget         = 64 << 10
+	completionSize     = 64
 )
 
 // endpoint is one rank's end of the transport.
@@ -31,25 +33,28 @@ const (
 // Locks are taken in this order: inbox.delivering, outbox.reaping, link.mu, queue pair.mu, and then any
 // one of inbox.mu, registry.mu and endpoint.mu.
 type endpoint struct {
-	cfg      transport.Config
-	options  options
-	path     Path
-	device   *verbs.Device
-	address  address
-	depth    int
-	side     transport.Transport
-	links    []link
-	registry registry
-	inbox    inbox
-	outbox   outbox
-	counts   counts
+	cfg        transport.Config
+	options    options
+	path       Path
+	device     *verbs.Device
+	address    address
+	partitions partitions
+	depth      int
+	side       transport.Transport
+	links      []link
+	registry   registry
+	inbox      inbox
+	outbox     outbox
+	counts     counts
 
-	started   chan struct{}
-	closing   atomic.Bool
-	closeOnce sync.Once
-	mu        sync.Mutex    // orders spawn against stop
-	stop      chan struct{} // closed once no queue pair is left
-	running   sync.WaitGroup
+	failing, warning sync.Once
+	portDown         atomic.Bool
+	started          chan struct{}
+	closing          atomic.Bool
+	closeOnce        sync.Once
+	mu               sync.Mutex    // orders spawn against stop
+	stop             chan struct{} // closed once no queue pair is left
+	running          sync.WaitGroup
 }
 
 // Open opens the first of [Paths] that works. It is for package comm. The transport that side opens
@@ -60,7 +65,7 @@ func Open(cfg transport.Config, side transport.Opener) (transport.Transport, err
 		return nil, err
 	}
 	cores, _ := sys.Allowed() // with no known core, all devices are equally near
-	candidates, err := paths("/sys", o, cfg.Iface, cores)
+	candidates, err := paths(sysfs, o, cfg.Iface, cores)
 	if err != nil {
 		return nil, err
 	}
@@ -94,17 +99,24 @@ func (e *openError) Error() string { return e.text }
 func (e *openError) Unwrap() error { return e.kind }
 
 func openPath(cfg transport.Config, o options, path Path) (*endpoint, error) {
+	keys, err := readPartitions(sysfs, path, o.pkeyIndex)
+	if err != nil {
+		return nil, err
+	}
+	if o.ackTimeout == unset {
+		o.ackTimeout = ackTimeoutFor(cfg.Timeout)
+	}
 	device, err := verbs.Open(path.Device, path.Port.Number)
 	if err != nil {
 		return nil, err
 	}
 	e := &endpoint{
-		cfg: cfg, options: o, path: path, device: device, links: make([]link, len(cfg.Arch)),
+		cfg: cfg, options: o, path: path, device: device, partitions: keys, links: make([]link, len(cfg.Arch)),
 		started: make(chan struct{}), stop: make(chan struct{}),
 		address: address{
 			GID: path.GID.As16(), LID: device.LID, MTU: uint16(min(device.MTU, o.mtu)),
 			ReadsOut: uint8(device.ReadsOut), ReadsIn: uint8(device.ReadsIn),
-			Pairs: uint8(o.pairs), Ethernet: path.Port.LinkLayer == Ethernet,
+			Pairs: uint8(o.pairs), Ethernet: path.Port.LinkLayer == Ethernet, NeedsGlobal: device.NeedsGlobal, Partitions: keys.keys,
 		},
 	}
 	e.registry.init(e)
@@ -126,12 +138,14 @@ func openPath(cfg transport.Config, o options, path Path) (*endpoint, error) {
 func (e *endpoint) makeQueues() (err error) {
 	queuePairs := len(e.links) * e.options.pairs
 	most := e.device.MaxCompletion
-	e.depth = min(max(min(sendBudget, most)/queuePairs, minDepth), maxDepth, e.device.MaxWork)
+	// mlx5 adds an entry, and rounds up to a power of two. That is to lock at most an eighth of the limit.
+	budget := 1<<(bits.Len64(min(sendBudget, lockLimit()/8/completionSize)|1)-1) - 1
+	e.depth = min(max(min(budget, most)/queuePairs, minDepth), maxDepth, e.device.MaxWork)
 	sends, receives := queuePairs*e.depth, len(e.links)*slotCount
 	if max(sends, receives) > most {
 		return fmt.Errorf("its completion queues hold %d entries, and %d ranks need %d", most, len(e.links), max(sends, receives))
 	}
-	e.outbox.wakeup, e.inbox.wakeup = make(chan struct{}, 1), make(chan struct{}, 1)
+	e.outbox.wakeup, e.inbox.wakeup, e.inbox.relayed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 	if e.outbox.queue, err = e.device.NewQueue(sends); err == nil {
 		e.inbox.queue, err = e.device.NewQueue(receives)
 	}
@@ -156,7 +170,7 @@ func (e *endpoint) Start(addresses [][]byte) error {
 		if err != nil || c.Pairs == 0 {
 			return fmt.Errorf("ib: the address of rank %d is %w", rank, errMalformed)
 		}
-		if c.Ethernet != e.address.Ethernet {
+		if c.Ethernet != e.address.Ethernet && e.cfg.Forced {
 			return fmt.Errorf("ib: %w: of ranks %d and %d, one uses InfiniBand and one RoCE; RMA_IB_DEVICE chooses the device",
 				rma.ErrMismatch, e.cfg.Rank, rank)
 		}
@@ -164,6 +178,8 @@ func (e *endpoint) Start(addresses [][]byte) error {
 	}
 	e.spawn(func() { transport.Serve(&e.cfg, source{e}) })
 	e.spawn(e.reapInBackground)
+	e.spawn(e.watchEvents)
+	e.spawn(e.deliverRelayed)
 	close(e.started)
 	return e.side.Start(sideAddresses)
 }
@@ -225,6 +241,7 @@ func (e *endpoint) free() {
 			q.Interrupt()
 		}
 	}
+	e.device.Interrupt()
 	e.running.Wait()
 	e.outbox.detach()
 	e.inbox.detach()

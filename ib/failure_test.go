@@ -98,6 +98,7 @@ func TestOtherSecretGetsNoConnection(t *testing.T) {
 func TestBadAddressesAndKeys(t *testing.T) {
 	w := transporttest.Open(t, open, 2)
 	e := w[0].Transport.(*endpoint)
+	e.cfg.Forced = true
 	other := e.address
 	other.Ethernet = !other.Ethernet
 	wantError(t, e.Start(nil), rma.ErrArg)

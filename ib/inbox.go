@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
+	"github.com/onesided/onesided/internal/transport"
 )
 
 // inbox is the completion queue of all receive queues.
@@ -14,9 +15,11 @@ type inbox struct {
 	delivering sync.Mutex // held across each call of the Receiver
 	arrived    [verbs.Batch]verbs.Completion
 
-	mu      sync.Mutex
-	queue   *verbs.Queue
-	rescued []verbs.Completion // older than all that the queue holds
+	mu       sync.Mutex
+	queue    *verbs.Queue
+	rescued  []verbs.Completion // older than all that the queue holds
+	messages []relayedMessage
+	relayed  chan struct{} // says that there are some
 
 	busyPollers atomic.Int32
 	forced      atomic.Int32 // senders that wait for credits, and so cannot poll
@@ -35,7 +38,7 @@ func (in *inbox) rescue() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for batch := new([verbs.Batch]verbs.Completion); in.queue != nil; {
-		polled := in.queue.Poll(batch)
+		polled, _ := in.queue.Poll(batch) // the next delivery finds a failure
 		in.rescued = append(in.rescued, polled...)
 		if len(polled) < verbs.Batch {
 			return
@@ -43,14 +46,16 @@ func (in *inbox) rescue() {
 	}
 }
 
-// next returns the oldest completions. All the rescued ones come at once.
-func (in *inbox) next() (batch []verbs.Completion) {
+// next returns the oldest completions. All the rescued ones come at once, as do the relayed messages.
+func (e *endpoint) next() (batch []verbs.Completion, relayed []relayedMessage) {
+	in := &e.inbox
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if batch, in.rescued = in.rescued, nil; len(batch) == 0 && in.queue != nil {
-		batch = in.queue.Poll(&in.arrived)
+		batch = e.poll(in.queue, &in.arrived)
 	}
-	return batch
+	relayed, in.messages = in.messages, nil
+	return batch, relayed
 }
 
 // deliver handles one batch, and reports whether there was any. The caller holds inbox.delivering.
@@ -58,7 +63,12 @@ func (e *endpoint) deliver() bool {
 	if e.closing.Load() {
 		return false
 	}
-	batch := e.inbox.next()
+	batch, relayed := e.next()
+	for _, m := range relayed {
+		var h transport.Header
+		h.Decode((*[transport.HeaderSize]byte)(m.wire))
+		e.cfg.Receiver.Deliver(m.from, h, m.wire[transport.HeaderSize:])
+	}
 	for _, c := range batch {
 		switch l := &e.links[c.ID]; c.Status {
 		case verbs.OK:
@@ -70,7 +80,7 @@ func (e *endpoint) deliver() bool {
 			l.failed(c.Status)
 		}
 	}
-	return len(batch) > 0
+	return len(batch)+len(relayed) > 0
 }
 
 func (e *endpoint) Poll() bool {

@@ -3,8 +3,6 @@
 package ib
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -12,25 +10,28 @@ import (
 	"time"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
-	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
 
 // link is the connection to one peer, or to this rank itself.
 //
 // Either end begins by sending an offer, and the other answers with its own. An end that has both
-// offers connects its queue pairs and says that it is ready. It sends on them once it hears the same.
+// offers connects its queue pairs and says that it is ready. Once it hears the same it reads from the other end, to
+// try the path, and says that it has. It sends on the queue pairs once it hears that too. If either end finds no path, both relay.
 type link struct {
 	e       *endpoint
 	rank    int
 	address address
 
-	dialed   atomic.Bool
-	offered  chan offer
-	ready    chan struct{}
-	sideLost chan error
-	isUp     atomic.Bool // the fields below it no longer change
-	up, down chan struct{}
+	dialed        atomic.Bool
+	offered       chan offer
+	ready, probed chan struct{}     // the peer has said so
+	unfit         chan error        // the peer has said so
+	outcome       chan verbs.Status // of the first work before the link is up
+	relay         relay
+	sideLost      chan error
+	isUp          atomic.Bool // the fields below it no longer change
+	up, down      chan struct{}
 
 	mu            sync.Mutex
 	cause         error
@@ -46,73 +47,9 @@ type link struct {
 func (l *link) init(e *endpoint, rank int) {
 	l.e, l.rank = e, rank
 	l.offered, l.ready = make(chan offer, 1), make(chan struct{}, 1)
-	l.sideLost = make(chan error, 1)
+	l.probed, l.outcome = make(chan struct{}, 1), make(chan verbs.Status, 1)
+	l.sideLost, l.unfit = make(chan error, 1), make(chan error, 1)
 	l.up, l.down = make(chan struct{}), make(chan struct{})
-}
-
-func (l *link) dial() {
-	if l.dialed.Load() || l.dialed.Swap(true) {
-		return
-	}
-	l.e.spawn(func() {
-		select {
-		case <-l.e.started:
-		case <-l.down:
-			return
-		}
-		if err := l.handshake(); err != nil {
-			err = fmt.Errorf("world rank %d cannot connect %s to world rank %d: %w", l.e.cfg.Rank, l.e.path.Device, l.rank, err)
-			l.tell(sideRefusal, []byte(err.Error()))
-			l.sever(err)
-		}
-	})
-}
-
-// await returns once the link is up, or lost.
-func (l *link) await() error {
-	if l.isUp.Load() {
-		return nil
-	}
-	l.dial()
-	select {
-	case <-l.up:
-		return nil
-	case <-l.down:
-		return l.err
-	}
-}
-
-// tell needs no result: if the side channel fails, it reports the peer lost.
-func (l *link) tell(kind uint8, payload []byte) {
-	if l.address.Pairs != 0 {
-		l.e.side.Send(l.rank, transport.Header{Kind: kind}, payload, transport.Wait)
-	}
-}
-
-func (l *link) handshake() error {
-	if l.address.Pairs == 0 {
-		return errors.New("the peer has no verbs address")
-	}
-	ours, err := l.build()
-	if err != nil {
-		return err
-	}
-	l.tell(sideOffer, encode(nil, ours))
-	select {
-	case theirs := <-l.offered:
-		if err := l.connect(ours, theirs); err != nil {
-			return err
-		}
-	case <-l.down:
-		return nil
-	}
-	l.tell(sideReady, nil)
-	select {
-	case <-l.ready:
-		l.open()
-	case <-l.down:
-	}
-	return nil
 }
 
 // loopBack connects each queue pair to itself.
@@ -140,6 +77,10 @@ func (l *link) build() (ours offer, err error) {
 	if l.cause != nil {
 		return ours, l.cause
 	}
+	partition, ok := e.partitions.common(l.address.Partitions, e.cfg.Rank < l.rank)
+	if !ok {
+		return ours, fmt.Errorf("%w: their ports are full members of no common partition", errUnfit)
+	}
 	pairs := int(min(l.address.Pairs, e.address.Pairs))
 	if l.landing, err = e.registry.allocate(ringSize, verbs.Transfer); err != nil {
 		return ours, err
@@ -151,7 +92,7 @@ func (l *link) build() (ours offer, err error) {
 	for i := 0; i < pairs && err == nil; i++ {
 		config := verbs.PairConfig{
 			Sends: e.outbox.queue, Receives: e.inbox.queue, SendDepth: e.depth,
-			Inline: e.options.inline, Port: e.path.Port.Number, PKeyIndex: e.options.pkeyIndex,
+			Inline: e.options.inline, Port: e.path.Port.Number, PKeyIndex: partition,
 		}
 		if i == 0 {
 			config.ReceiveDepth = slotCount
@@ -187,14 +128,14 @@ func (l *link) connect(ours, theirs offer) error {
 		err := qp.pair.Connect(verbs.Route{
 			Port: e.path.Port.Number, GIDIndex: e.path.GIDIndex, GID: l.address.GID, LID: l.address.LID,
 			// Inside one InfiniBand subnet, the LID is enough.
-			Global:       e.address.Ethernet || l.address.LID == 0 || [8]byte(l.address.GID[:]) != [8]byte(e.address.GID[:]),
+			Global:       e.address.Ethernet || e.address.NeedsGlobal || l.address.NeedsGlobal || l.address.LID == 0 || [8]byte(l.address.GID[:]) != [8]byte(e.address.GID[:]),
 			MTU:          int(min(l.address.MTU, e.address.MTU)),
 			ServiceLevel: e.options.serviceLevel, TrafficClass: e.options.trafficClass, AckTimeout: e.options.ackTimeout,
 			ReadsOut: int(min(e.address.ReadsOut, l.address.ReadsIn)), ReadsIn: int(min(e.address.ReadsIn, l.address.ReadsOut)),
 			Number: theirs.Numbers[i], SendSerial: ours.Serial, ReceiveSerial: theirs.Serial,
 		})
 		if err != nil {
-			return fmt.Errorf("%w (from GID %d; RMA_IB_GID_INDEX chooses another)", err, e.path.GIDIndex)
+			return fmt.Errorf("%w: %w (from GID %d; RMA_IB_GID_INDEX chooses another)", errUnfit, err, e.path.GIDIndex)
 		}
 	}
 	l.mail.connected.Store(true)
@@ -212,7 +153,13 @@ func (l *link) open() {
 
 // failed gives the peer up after a completion with an error.
 func (l *link) failed(status verbs.Status) {
-	if !isClosed(l.down) {
+	switch {
+	case isClosed(l.down):
+	case !l.isUp.Load() && !l.e.cfg.Forced:
+		l.noteOutcome(status)
+	case l.e.portDown.Load():
+		l.e.fail(fmt.Errorf("port %d is down", l.e.path.Port.Number))
+	default:
 		l.severAfter(sideGrace, fmt.Errorf("%s: work for world rank %d failed: %v (status %d)", l.e.path.Device, l.rank, status, uint32(status)))
 	}
 }
@@ -238,11 +185,7 @@ func (l *link) severAfter(grace time.Duration, cause error) {
 		return
 	}
 	l.cause, l.err = cause, fmt.Errorf("%w: %w", rma.ErrRankFailed, cause)
-	for _, qp := range l.queuePairs {
-		qp.destroy(l.err)
-	}
-	e.registry.free(l.buffers)
-	e.registry.free(l.landing)
+	l.dismantle(l.err)
 	close(l.down)
 	l.mu.Unlock()
 	if l.rank != e.cfg.Rank && !e.closing.Load() {
@@ -260,34 +203,11 @@ func (l *link) severAfter(grace time.Duration, cause error) {
 	}
 }
 
-// sideReceiver is the endpoint as its side channel sees it. It never calls the layer above, so
-// connections are made even while a delivery waits for one.
-type sideReceiver endpoint
-
-func (*sideReceiver) Place(int, transport.Header, int) []byte { return nil }
-
-func (r *sideReceiver) Deliver(from int, h transport.Header, payload []byte) {
-	l := &r.links[from]
-	switch h.Kind {
-	case sideOffer:
-		var theirs offer
-		if _, err := binary.Decode(payload, order, &theirs); err != nil {
-			l.sever(fmt.Errorf("its offer of queue pairs is %w", errMalformed))
-			return
-		}
-		select {
-		case l.offered <- theirs:
-		default:
-		}
-		l.dial()
-	case sideReady:
-		signal(l.ready)
-	case sideRefusal:
-		l.sever(errors.New(string(payload)))
+// dismantle frees what build has made. The caller holds mu.
+func (l *link) dismantle(err error) {
+	for _, qp := range l.queuePairs {
+		qp.destroy(err)
 	}
-}
-
-func (r *sideReceiver) Lost(peer int, cause error) {
-	r.links[peer].sideLost <- cause
-	r.links[peer].sever(cause)
+	l.e.registry.free(l.buffers)
+	l.e.registry.free(l.landing)
 }

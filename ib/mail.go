@@ -71,8 +71,11 @@ func (e *endpoint) Send(peer int, h transport.Header, payload []byte, mode trans
 	debug.Assert(len(payload) <= maxPayload, e.cfg.Rank, "a payload fits in a message")
 	l, wait := &e.links[peer], mode&transport.Wait != 0
 	if !l.isUp.Load() {
-		if l.dial(); !wait || l.await() != nil {
+		if l.dial(); !l.relay.active.Load() && (!wait || l.await() != nil) {
 			return false
+		}
+		if l.relay.active.Load() {
+			return l.relayMessage(&h, payload, mode)
 		}
 	}
 	m := &l.mail

@@ -43,13 +43,15 @@ func (e *endpoint) reap() bool {
 	if o.queue == nil {
 		return false
 	}
-	reaped := o.queue.Poll(&o.reaped)
+	reaped := e.poll(o.queue, &o.reaped)
 	for _, c := range reaped {
 		index := int(c.ID >> 32)
 		if l := &e.links[index/maxPairs]; c.Status != verbs.OK {
 			l.failed(c.Status)
 		} else if l.isUp.Load() {
 			l.queuePairs[index%maxPairs].complete(uint32(c.ID))
+		} else {
+			l.noteOutcome(c.Status)
 		}
 	}
 	return len(reaped) > 0

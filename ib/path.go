@@ -56,7 +56,7 @@ func Paths(iface string) ([]Path, error) {
 		return nil, err
 	}
 	cores, _ := sys.Allowed() // with no known core, all devices are equally near
-	return paths("/sys", o, iface, cores)
+	return paths(sysfs, o, iface, cores)
 }
 
 func paths(sys locality.Sysfs, o options, iface string, cores sys.Cores) ([]Path, error) {

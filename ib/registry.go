@@ -39,10 +39,11 @@ type registry struct {
 
 	mu      sync.Mutex
 	closed  bool
-	blocks  map[*block]bool // all that are not in the cache
-	windows []*entry        // exposed memory that is large enough to look up
-	cache   []*entry        // the least recently used first
-	cached  int             // bytes
+	blocks  map[*block]bool   // all that are not in the cache
+	exposed map[uint32]*block // by remote key
+	windows []*entry          // exposed memory that is large enough to look up
+	cache   []*entry          // the least recently used first
+	cached  int               // bytes
 	spare   []*entry
 }
 
@@ -59,11 +60,13 @@ type entry struct {
 	start, end uint64
 	users      atomic.Int32 // rises from 0 only under the registry's lock
 	object     weak.Pointer[byte]
+	cleanup    runtime.Cleanup // drops it once that is collected
 	singleUse  bool
 }
 
 func (r *registry) init(e *endpoint) {
 	r.device, r.counts, r.smallest, r.blocks = e.device, &e.counts, e.options.zeroCopy, map[*block]bool{}
+	r.exposed = map[uint32]*block{}
 	r.budget = int(min(lockLimit()/4, 1<<30))
 	if e.options.cache != unset {
 		r.budget = int(min(uint64(e.options.cache), lockLimit()/2))
@@ -103,7 +106,9 @@ func (r *registry) pin(mem []byte, access verbs.Access) (*block, error) {
 		b.pin.Unpin()
 		return nil, err
 	}
-	r.blocks[b] = true
+	if r.blocks[b] = true; access == verbs.Full {
+		r.exposed[b.RemoteKey] = b
+	}
 	return b, nil
 }
 
@@ -111,6 +116,7 @@ func (r *registry) unpin(b *block) {
 	b.Close()
 	b.pin.Unpin()
 	delete(r.blocks, b)
+	delete(r.exposed, b.RemoteKey)
 }
 
 func (e *entry) register(device *verbs.Device, mem []byte, access verbs.Access) (err error) {
@@ -153,6 +159,18 @@ func (r *registry) expose(pieces [][]byte, headroom int) (blocks []*block, err e
 		return err
 	})
 	return blocks, err
+}
+
+// access calls use with n bytes of exposed memory, and reports whether there are such.
+func (r *registry) access(key uint32, address uint64, n int, use func([]byte)) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	b := r.exposed[key]
+	if b == nil || address < b.start || address > b.end || uint64(n) > b.end-address {
+		return false
+	}
+	use(b.mem[address-b.start:][:n])
+	return true
 }
 
 // probe finds out whether size more bytes can be locked. Only the kernel knows what the device's
@@ -247,7 +265,7 @@ func (r *registry) add(buffer []byte) *entry {
 	}
 	r.spare = r.spare[:len(r.spare)-1]
 	if e.object, e.singleUse = (weak.Pointer[byte]{}), !heap; heap {
-		e.object = weak.Make(&buffer[0])
+		e.object, e.cleanup = weak.Make(&buffer[0]), runtime.AddCleanup(&buffer[0], (*registry).dropStale, r)
 	}
 	e.users.Store(1)
 	r.cache = append(r.cache, e)
@@ -263,6 +281,12 @@ func (r *registry) evict(bytes, entries int) bool {
 	return r.cached <= bytes && len(r.cache) <= entries
 }
 
+func (r *registry) dropStale() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.evict(r.budget, cacheEntries)
+}
+
 func (r *registry) dropIdle(unwanted func(e *entry, left int) bool) {
 	left := len(r.cache)
 	r.cache = slices.DeleteFunc(r.cache, func(e *entry) bool {
@@ -273,6 +297,7 @@ func (r *registry) dropIdle(unwanted func(e *entry, left int) bool) {
 			r.counts.evictions.Add(1)
 		}
 		e.Close()
+		e.cleanup.Stop()
 		r.cached -= int(e.end - e.start)
 		r.spare = append(r.spare, e)
 		return true
@@ -297,6 +322,7 @@ func (r *registry) close() {
 	}
 	for _, e := range r.cache {
 		e.Close()
+		e.cleanup.Stop()
 	}
 	r.closed, r.windows, r.cache, r.cached = true, nil, nil, 0
 }

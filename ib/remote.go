@@ -65,6 +65,9 @@ func (r *remote) transfer(op verbs.Opcode, buffer []byte, offset uint64) error {
 	if err := r.link.await(); err != nil {
 		return err
 	}
+	if r.link.relay.active.Load() {
+		return r.relayTransfer(op, buffer, offset)
+	}
 	e := r.link.e
 	if len(buffer) < e.options.zeroCopy {
 		return r.move(r.queuePair(0), op, buffer, offset, nil, len(buffer) >= eagerSize)
@@ -106,14 +109,15 @@ func (r *remote) transferRuns(op verbs.Opcode, buffer []byte, runs []transport.R
 		low, high, total = min(low, run.Local), max(high, run.Local+run.Len), total+run.Len
 	}
 	var whole *entry
-	if total >= e.options.zeroCopy && total/len(runs) >= gatherRun && (high-low)/16 <= total {
+	relayed := r.link.relay.active.Load()
+	if !relayed && total >= e.options.zeroCopy && total/len(runs) >= gatherRun && (high-low)/16 <= total {
 		if whole = e.registry.acquireWhole(buffer[low:high]); whole != nil {
 			defer e.registry.release(whole)
 		}
 	}
 	for i, run := range runs {
 		var err error
-		if piece := buffer[run.Local:][:run.Len]; whole == nil && run.Len >= e.options.zeroCopy {
+		if piece := buffer[run.Local:][:run.Len]; relayed || whole == nil && run.Len >= e.options.zeroCopy {
 			err = r.transfer(op, piece, run.Remote)
 		} else {
 			err = r.move(r.queuePair(0), op, piece, run.Remote, whole, i == len(runs)-1 && total >= eagerSize)
@@ -197,6 +201,8 @@ func (l *link) loss() error {
 func (r *remote) Flush() error {
 	if l := r.link; l.isUp.Load() {
 		return l.flush(false)
+	} else if l.relay.active.Load() {
+		return l.relayFlush()
 	} else if isClosed(l.down) {
 		return l.err
 	}
@@ -243,6 +249,9 @@ var results = sync.Pool{New: func() any { return new([wordSize]byte) }}
 func (r *remote) atomic(op verbs.Opcode, offset, operand, swap uint64) (uint64, error) {
 	if err := r.link.await(); err != nil {
 		return 0, err
+	}
+	if r.link.relay.active.Load() {
+		return r.relayAtomic(op, offset, operand, swap)
 	}
 	result := results.Get().(*[wordSize]byte)
 	defer results.Put(result)

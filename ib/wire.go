@@ -16,11 +16,12 @@ var errMalformed = errors.New("malformed")
 
 // address is what peers need to reach a rank's device. The side channel's address follows it.
 type address struct {
-	GID               [16]byte
-	LID, MTU          uint16
-	ReadsOut, ReadsIn uint8
-	Pairs             uint8
-	Ethernet          bool
+	GID                   [16]byte
+	LID, MTU              uint16
+	ReadsOut, ReadsIn     uint8
+	Pairs                 uint8
+	Ethernet, NeedsGlobal bool
+	Partitions            [mostKeys]uint16
 }
 
 // offer is one end of a connection. It holds a remote key, so it goes only by the side channel.
@@ -36,6 +37,13 @@ const (
 	sideOffer   = iota + 1 // the payload is an offer
 	sideReady              // the sender's queue pairs can receive
 	sideRefusal            // the payload says why the sender cannot connect
+	sideProbed             // the sender's device has reached this one
+	sideUnfit              // the payload says why the devices cannot reach each other; the kinds below take over
+	sideMessage            // the payload is a message's header and payload
+	sideWrite              // X: address; B: key
+	sideRead               // X, B: the same; A: bytes; Y: ticket
+	sideAtomic             // X, B, Y: the same; A: the opcode; the payload is its two operands
+	sideResult             // Y: the ticket
 )
 
 // encode appends a struct of fixed size.

@@ -86,7 +86,7 @@ func TestAReleaseOutlastsItsContextAndAClose(t *testing.T) {
 					} else {
 						_ = m.Cond(0).Wait(ended)
 					}
-					if err := m.UnlockContext(ended); !errors.Is(err, ErrNotHeld) {
+					if err := errors.Join(m.UnlockContext(ended), m.Unlock()); !errors.Is(err, ErrNotHeld) {
 						t.Errorf("a second unlock: %v", err)
 					}
 					must(g.Close())

@@ -22,7 +22,12 @@ func (m *Mutex) Unlock() error {
 	if path == slow {
 		return m.unlock()
 	}
-	m.endLease()
+	if d := m.more.Load(); d != nil {
+		if d.releasing.Load() {
+			return m.unlock()
+		}
+		m.endLease()
+	}
 	if path == cached {
 		if !m.cell.Cache.Keep() && !m.cell.Cache.Release() {
 			return m.unlock()
@@ -47,12 +52,18 @@ func (m *Mutex) lacks() (lacks bool) {
 	return lacks
 }
 
-func (m *Mutex) unlock() error {
-	if m.lacks() {
+func (m *Mutex) unlock() error { return m.unlockAs(false) }
+
+// unlockAs ends a hold. One that UnlockContext has taken over is ended only by its goroutine, the releaser.
+func (m *Mutex) unlockAs(releaser bool) error {
+	if !releaser && m.lacks() {
 		return m.begin("mutex.Unlock").End(0, ErrNotHeld)
 	}
 	return m.call(context.Background(), "mutex.Unlock", func(m *Mutex) error {
 		if d := m.more.Load(); d != nil && d.releasing.Load() {
+			if !releaser {
+				return ErrNotHeld
+			}
 			d.releasing.Store(false)
 		}
 		if m.holding.Load() == repairing {
@@ -91,7 +102,7 @@ func (m *Mutex) UnlockContext(ctx context.Context) error {
 	finish := func() {
 		m.flush()
 		s.releasing.Add(-1)
-		result <- m.unlock()
+		result <- m.unlockAs(true)
 	}
 	if !s.g.Node.Progress.Go(finish) {
 		finish()

@@ -28,10 +28,7 @@ func (r *Request) Wait(ctx context.Context) (err error) {
 		return errNilContext("rma.Wait")
 	}
 	defer s.BeginWait().End("rma.Wait", &err)
-	if s.Run(ctx); s.Finished() {
-		return s.Result()
-	}
-	if s.Driver().Spin(ctx, s.Finished); !s.Finished() {
+	if s.Drive(ctx); !s.Finished() {
 		if err := sleep(ctx, s); !s.Finished() {
 			return &Error{Op: "rma.Wait", Rank: -1, Err: cmp.Or(err, ctx.Err())}
 		}

@@ -66,7 +66,8 @@ func typed[T any](v win.View, err error) (*Window[T], error) {
 func (w *Window[T]) Free() error { return w.view().Free() }
 
 // Close says that this rank is done with the window, and waits for nobody. It ends this rank's epochs,
-// whose operations complete in the background; a pending get is dropped. The memory is served until every
+// whose operations complete in the background; a pending get is dropped, as is what still waits for a Post.
+// The memory is served until every
 // rank has closed or freed the window. After Free or Close it does nothing, so defer it.
 //
 // Another rank's call that needs one of this rank, such as Fence, returns rma.ErrClosed.

@@ -23,7 +23,7 @@ func (w *Window[T]) WaitNotify(ctx context.Context, slot, n int) error {
 func (w *Window[T]) TestNotify(slot, n int) (bool, error) { return w.core().TestNotify(slot, n) }
 
 // WaitNotifyAny is [Window.WaitNotify] for one count of any of some slots. It returns the slot that it has taken
-// from, or -1. Slots that are ready take turns.
+// from, or -1. Of slots that are ready it picks one at random.
 func (w *Window[T]) WaitNotifyAny(ctx context.Context, slots ...int) (slot int, err error) {
 	return w.core().WaitNotifyAny(ctx, slots)
 }

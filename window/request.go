@@ -60,5 +60,6 @@ func (w *Window[T]) RGetAccumulateLayout(dst []T, into rma.Layout, src []T, from
 
 func errorOf(_ *rma.Request, err error) error { return err }
 
-// RFlush is [Window.Flush] with a request, so that its wait can have a deadline. The flush goes on after that.
+// RFlush is [Window.Flush] with a request, so that its wait can have a deadline. The flush goes on after that,
+// and the errors that it finds are the request's alone.
 func (w *Window[T]) RFlush(target int) (*rma.Request, error) { return w.view().RFlush(target) }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/onesided/onesided/bench/internal/harness"
@@ -143,7 +142,11 @@ func killAndRecover(ctx context.Context, m *mutex.Mutex, pid int, settle time.Du
 	killed := make(chan time.Time, 1)
 	time.AfterFunc(settle, func() {
 		killed <- time.Now()
-		if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		victim, err := os.FindProcess(pid)
+		if err == nil {
+			err = victim.Kill()
+		}
+		if err != nil {
 			cancel(err)
 		}
 	})

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/onesided/onesided/bench/internal/harness"
 	"github.com/onesided/onesided/bench/internal/result"
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 const about = `
@@ -86,7 +86,7 @@ func run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 
 // startAndEnd times a job from outside. Its CPU time depends less on what else the machine runs.
 func startAndEnd(ctx context.Context, job harness.Job) (string, error) {
-	before, err := cpuTime(syscall.RUSAGE_CHILDREN)
+	before, err := sys.CPUTime(true)
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +95,7 @@ func startAndEnd(ctx context.Context, job harness.Job) (string, error) {
 		return "", err
 	}
 	line := result.Timed(fmt.Sprint("StartAndEnd/ranks=", job.Ranks), 1, time.Since(start))
-	after, err := cpuTime(syscall.RUSAGE_CHILDREN)
+	after, err := sys.CPUTime(true)
 	return line.With((after-before).Seconds()*1000/float64(job.Ranks), "CPU-ms/rank").String() + "\n", err
 }
 

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/onesided/onesided/bench/internal/contend"
 	"github.com/onesided/onesided/bench/internal/harness"
 	"github.com/onesided/onesided/bench/internal/result"
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/mutex"
 	"github.com/onesided/onesided/rma"
 	"github.com/onesided/onesided/window"
@@ -131,7 +131,7 @@ func idle(ctx context.Context, world *comm.Comm, wait time.Duration) ([]result.L
 		return nil, err
 	}
 	start := time.Now()
-	before, err := cpuTime(syscall.RUSAGE_SELF)
+	before, err := sys.CPUTime(false)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func idle(ctx context.Context, world *comm.Comm, wait time.Duration) ([]result.L
 	if err := world.Barrier(); err != nil {
 		return nil, err
 	}
-	after, err := cpuTime(syscall.RUSAGE_SELF)
+	after, err := sys.CPUTime(false)
 	waited := time.Since(start)
 	percent := make([]float64, world.Size())
 	if err := errors.Join(err, comm.Allgather(world, percent, []float64{100 * float64(after-before) / float64(waited)})); err != nil {

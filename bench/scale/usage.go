@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
-	"time"
 )
 
 // usage is what this process holds.
@@ -43,11 +41,4 @@ func field(rollup []byte, name string) (float64, error) {
 		return 0, fmt.Errorf("/proc/self/smaps_rollup has no %s: %w", name, err)
 	}
 	return kib * 1024, nil
-}
-
-// cpuTime returns the user and system time of this process's threads, or of its ended children.
-func cpuTime(who int) (time.Duration, error) {
-	var used syscall.Rusage
-	err := syscall.Getrusage(who, &used)
-	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), err
 }

@@ -12,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/ib"
 	"github.com/onesided/onesided/internal/bootstrap/launch"
@@ -112,12 +110,11 @@ func (r *report) limits() {
 		r.line("cores", ranges(slices.Concat(cores...)))
 	}
 	r.line("free memory", size(uint64(max(sys.Available(), 0))&^(1<<20-1)))
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) == nil {
-		r.line("locked memory", size(limit.Cur)+" (ulimit -l)")
+	if limit, ok := sys.LockedMemory(); ok {
+		r.line("locked memory", size(limit)+" (ulimit -l)")
 	}
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil {
-		r.line("open files", fmt.Sprint(limit.Max, " (ulimit -Hn)")) // Go raises the soft limit to this
+	if limit, ok := sys.OpenFiles(); ok {
+		r.line("open files", fmt.Sprint(limit, " (ulimit -n, as Go raises it)"))
 	}
 }
 

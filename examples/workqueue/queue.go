@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"syscall"
 
 	"github.com/onesided/onesided/comm"
 	"github.com/onesided/onesided/mutex"
@@ -70,7 +69,11 @@ func (q *queue) take() (task int64, err error) {
 	}
 	if q.doomed && n <= tasks/2 {
 		// The worst moment: the task is off the stack, and nothing says who has it.
-		return none, syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		self, err := os.FindProcess(os.Getpid())
+		if err == nil {
+			err = self.Kill()
+		}
+		return none, err
 	}
 	if n == 0 {
 		return none, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -40,6 +41,9 @@ type Job interface {
 
 	// Close frees the rest. If orderly, it tells the launcher that this rank has not failed.
 	Close(orderly bool) error
+
+	// Counters returns what start-up has cost this rank.
+	Counters() []transport.Counter
 }
 
 // A medium is one way to reach the other ranks. Its methods are those of Job.
@@ -72,13 +76,14 @@ func (p place) check() error {
 type job struct {
 	place
 	medium
+	*counts
 	secret []byte
 	err    error // why Allgather can no longer be used
 }
 
 // newJob agrees on a secret through m, which it closes on failure.
-func newJob(p place, m medium, salt []byte) (Job, error) {
-	j := &job{place: p, medium: m}
+func newJob(p place, m medium, c *counts, salt []byte) (Job, error) {
+	j := &job{place: p, medium: m, counts: c}
 	var err error
 	if j.secret, err = agree(p, j.Allgather, salt); err != nil {
 		_ = m.Close(false) // err says more
@@ -120,6 +125,11 @@ func errMissing(first, count int, timeout time.Duration) error {
 		others = fmt.Sprintf(", nor did %d more", count-1)
 	}
 	return blame(first, fmt.Errorf("%w: it did not come within %v (RMA_TIMEOUT)%s", rma.ErrTimeout, timeout, others))
+}
+
+func errNoAnswer(timeout time.Duration) error {
+	return fmt.Errorf("%w: no answer from the launcher within %v (RMA_TIMEOUT): most likely a rank has not come, and the launcher does not tell which",
+		rma.ErrTimeout, timeout)
 }
 
 // deadline returns the time at which a wait that starts now ends: the zero time if never.

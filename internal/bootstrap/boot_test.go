@@ -22,7 +22,7 @@ var media = map[string]func(t *testing.T, size int) func(rank int) (Job, error){
 	},
 	"hub": func(t *testing.T, size int) func(int) (Job, error) {
 		h, _ := testHub(t)
-		return func(rank int) (Job, error) { return h.open(place{rank, size}, 0) }
+		return func(rank int) (Job, error) { return h.open(place{rank, size}, within(0)) }
 	},
 	"PMI": func(_ *testing.T, size int) func(int) (Job, error) {
 		server := pmi.NewServer(size, nil)
@@ -32,7 +32,7 @@ var media = map[string]func(t *testing.T, size int) func(rank int) (Job, error){
 				defer theirs.Close()
 				_ = server.Serve(theirs, rank, 0) // the client sees any error as the end of its connection
 			}()
-			return newPMIStore(ours, 0).open(func() (place, error) { return place{rank, size}, nil })
+			return newPMIStore(ours, within(0)).open(func() (place, error) { return place{rank, size}, nil })
 		}
 	},
 	"Join": func(_ *testing.T, size int) func(int) (Job, error) {

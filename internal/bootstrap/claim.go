@@ -31,7 +31,7 @@ var errSecondStart = fmt.Errorf("%w: this process has already used its launcher'
 
 func launcherDigest() string {
 	sum := sha256.Sum256(values("RMA_RANK", "RMA_SIZE", "RMA_ROOT", "PMI_FD", "PMI_PORT", "PMI_RANK",
-		"OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID"))
+		"OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE", "PMIX_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID"))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
@@ -68,6 +68,17 @@ func takePMIFD() (int, error) {
 		claim(viaPMI)
 	}
 	return fd, err
+}
+
+// takePMIx is takePMIFD for a PMIx session.
+func takePMIx() error {
+	taking.Lock()
+	defer taking.Unlock()
+	if settings.Text(claimVariable) == ownClaim(viaPMI) {
+		return errSecondStart
+	}
+	claim(viaPMI)
+	return nil
 }
 
 // WithoutRank returns env less the variables that would outrank or confuse the PMI_FD of a new

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/rma"
@@ -51,6 +52,8 @@ func launcher() starter {
 		return startPMIPort
 	case isSet("OMPI_COMM_WORLD_SIZE"):
 		return startOpenMPI
+	case servesPMIx() && !isSet("RMA_ROOT") && (!inSlurmStep() || !strings.HasPrefix(settings.Text("PMIX_NAMESPACE"), "slurm.")):
+		return func(s settings.Settings) (Job, error) { return startPMIx(s, adviseRoot("RMA_RANK, RMA_SIZE, ")) }
 	case inSlurmStep():
 		if settings.Text("SLURM_STEP_NUM_TASKS") == "1" {
 			return nil // such as the shell of srun --pty
@@ -59,7 +62,7 @@ func launcher() starter {
 	}
 	for _, name := range []string{"PMI_SIZE", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE", "MV2_COMM_WORLD_RANK"} {
 		if isSet(name) {
-			return refuse(fmt.Errorf("%w: %s is set, but this launcher does not serve PMI-1: set RMA_RANK, RMA_SIZE, %s",
+			return refuse(fmt.Errorf("%w: %s is set, but this launcher serves neither PMI-1 nor PMIx: set RMA_RANK, RMA_SIZE, %s",
 				rma.ErrUnsupported, name, rootAdvice))
 		}
 	}
@@ -71,6 +74,13 @@ func launcher() starter {
 
 const rootAdvice = "RMA_ROOT (rank 0's host:port) and RMA_SECRET (the same random text on all ranks)"
 
+func servesPMIx() bool { return isSet("PMIX_RANK") && isSet("PMIX_NAMESPACE") }
+
+// adviseRoot refuses a job for which there is no PMIx, and names the variables that would do instead.
+func adviseRoot(more string) func(error) (Job, error) {
+	return func(why error) (Job, error) { return nil, fmt.Errorf("%w; or set %s%s", why, more, rootAdvice) }
+}
+
 func refuse(err error) starter {
 	return func(settings.Settings) (Job, error) { return nil, err }
 }
@@ -81,30 +91,10 @@ func staleUnderOpenMPI() bool {
 	return err != nil && isSet("OMPI_COMM_WORLD_SIZE")
 }
 
-// inSlurmStep reports whether srun started this process. Batch scripts and salloc's shells have
-// no step, or one with a reserved number.
-func inSlurmStep() bool {
-	const firstReserved = 0xfffffff0
-	step, err := strconv.ParseUint(settings.Text("SLURM_STEP_ID"), 10, 32)
-	return err == nil && step < firstReserved && isSet("SLURM_STEP_NUM_TASKS")
-}
-
 func startByHand(s settings.Settings) (Job, error) {
 	p, err := readPlace("RMA_RANK", "RMA_SIZE")
 	if err != nil {
 		return nil, err
-	}
-	return startAtRoot(p, s)
-}
-
-func startSlurm(s settings.Settings) (Job, error) {
-	p, err := readPlace("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
-	if err != nil {
-		return nil, err
-	}
-	if !isSet("RMA_ROOT") {
-		return nil, fmt.Errorf("%w: srun started %d tasks without PMI-1: use srun --mpi=pmi2, or set %s",
-			rma.ErrUnsupported, p.size, rootAdvice)
 	}
 	return startAtRoot(p, s)
 }
@@ -116,9 +106,11 @@ func startOpenMPI(s settings.Settings) (Job, error) {
 		return nil, err
 	case isSet("RMA_ROOT") || p.size == 1:
 		return startAtRoot(p, s)
-	case settings.Text("OMPI_COMM_WORLD_LOCAL_SIZE") != strconv.Itoa(p.size):
-		return nil, fmt.Errorf("%w: Open MPI's mpirun spread %d ranks over several hosts: set %s, and pass them on with -x",
-			rma.ErrUnsupported, p.size, rootAdvice)
+	case settings.Text("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(p.size):
+		return startOnHost(p, s)
+	case servesPMIx():
+		return startPMIx(s, adviseRoot(""))
 	}
-	return startOnHost(p, s)
+	return nil, fmt.Errorf("%w: Open MPI's mpirun spread %d ranks over several hosts: set %s, and pass them on with -x",
+		rma.ErrUnsupported, p.size, rootAdvice)
 }

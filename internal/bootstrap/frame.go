@@ -21,7 +21,7 @@ const (
 	kindPart    frameKind = iota + 1 // from a member: its part of an Allgather
 	kindGiveUp                       // from a member: its time is up, so say who is missing
 	kindAll                          // from the root: all parts, packed
-	kindFailure                      // from the root: start-up has failed
+	kindFailure                      // start-up has failed
 )
 
 const frameHeader = 5
@@ -47,9 +47,9 @@ func readFrame(r io.Reader, limit int) (frame, error) {
 
 // failureFrame returns the frame that gives members the root's error: the rank concerned in four
 // bytes, and the encoded cause. An error of the root's own is, to the members, its failure.
-func failureFrame(err error) frame {
+func failureFrame(err error, self int) frame {
 	if !errcodec.HasCause(err) || errors.Is(err, rma.ErrClosed) {
-		err = errLeft(0)
+		err = errLeft(self)
 	}
 	rank := -1
 	if e, ok := errors.AsType[*rma.Error](err); ok {

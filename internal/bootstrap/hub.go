@@ -10,8 +10,6 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/onesided/onesided/arch"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/sys"
@@ -28,25 +26,29 @@ type hub struct {
 	dial   func(deadline time.Time) (net.Conn, error)
 }
 
-func (h hub) start(p place, timeout time.Duration) (Job, error) {
+func (h hub) start(p place, s settings.Settings) (Job, error) {
 	claim(viaHub)
-	return h.open(p, timeout)
+	return h.open(p, wayOf(s))
 }
 
-func (h hub) open(p place, timeout time.Duration) (Job, error) {
+func (h hub) open(p place, w way) (Job, error) {
 	cfg := auth.Config{Secret: h.key, Purpose: "start-up", Rank: p.rank, Size: p.size, Arch: arch.Local(), TLS: h.tls}
 	if p.rank > 0 {
-		m, err := dialRoot(h, cfg, timeout)
+		m, err := dialRoot(h, cfg, w)
 		if err != nil {
 			return nil, err
 		}
-		return newJob(p, m, h.key)
+		return w.begin(p, m, h.key)
 	}
 	l, err := h.listen()
 	if err != nil {
 		return nil, fmt.Errorf("%w: rank 0 cannot listen at %s (is there another rank 0, or another job?): %w", rma.ErrArg, h.name, err)
 	}
-	return newJob(p, newRoot(l, cfg, timeout), h.key)
+	members := make([]int, p.size-1)
+	for i := range members {
+		members[i] = i + 1
+	}
+	return w.begin(p, newRoot([]net.Listener{l}, cfg, members, MaxPart, w), h.key)
 }
 
 // startAtRoot starts a rank whose hub is RMA_ROOT.
@@ -58,6 +60,10 @@ func startAtRoot(p place, s settings.Settings) (Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	return startAt(address, p, s)
+}
+
+func startAt(address string, p place, s settings.Settings) (Job, error) {
 	if !isSet("RMA_SECRET") {
 		return nil, settings.Bad("RMA_SECRET", "", "the same random text on all ranks, such as the output of openssl rand -hex 32")
 	}
@@ -65,7 +71,7 @@ func startAtRoot(p place, s settings.Settings) (Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.start(p, s.Timeout)
+	return h.start(p, s)
 }
 
 func tcpHub(address, password string, tls bool) (hub, error) {
@@ -94,7 +100,7 @@ func listenTCP(address string) (net.Listener, error) {
 		return nil, err
 	}
 	if _, notIP := netip.ParseAddr(name); notIP == nil || name == "localhost" {
-		if l, err := net.Listen("tcp", address); !errors.Is(err, unix.EADDRNOTAVAIL) {
+		if l, err := net.Listen("tcp", address); !errors.Is(err, sys.ErrNoAddress) {
 			return l, err
 		}
 	}
@@ -128,7 +134,7 @@ func startOnHost(p place, s settings.Settings) (Job, error) {
 			}
 			return conn, nil
 		},
-	}.start(p, s.Timeout)
+	}.start(p, s)
 }
 
 // An ownListener drops the connections of other users.

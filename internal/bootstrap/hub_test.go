@@ -35,7 +35,7 @@ func hubAt(t *testing.T, address, password string) hub {
 // visit starts a rank, which leaves as soon as it knows the secret, and sends its error to results.
 func visit(h hub, p place, timeout time.Duration, results chan<- error) {
 	go func() {
-		job, err := h.open(p, timeout)
+		job, err := h.open(p, within(timeout))
 		if err == nil {
 			err = job.Close(true)
 		}
@@ -65,7 +65,7 @@ func TestMissingRankIsNamedOnAllRanks(t *testing.T) {
 }
 
 func TestMissingRoot(t *testing.T) {
-	_, err := hubAt(t, freeAddress(t), "secret").open(place{1, 2}, 50*time.Millisecond)
+	_, err := hubAt(t, freeAddress(t), "secret").open(place{1, 2}, within(50*time.Millisecond))
 	expect(t, err, rma.ErrTimeout, 0)
 }
 
@@ -89,7 +89,7 @@ func TestStrangersAreDroppedAndTheJobStarts(t *testing.T) {
 	if answer, _ := io.ReadAll(garbage); len(bytes.Trim(answer, "\x00")) > 0 { // the end may be a reset
 		t.Errorf("a stranger was told %q", answer)
 	}
-	_, err := hubAt(t, address, "another secret").open(place{1, 2}, 0)
+	_, err := hubAt(t, address, "another secret").open(place{1, 2}, within(0))
 	if expect(t, err, rma.ErrMismatch, 0); !strings.Contains(err.Error(), "RMA_SECRET") {
 		t.Errorf("got %v", err)
 	}
@@ -130,7 +130,7 @@ func TestSecondProcessOfARankIsRefused(t *testing.T) {
 
 func FuzzFrame(f *testing.F) {
 	f.Add(frame{kindAll, pack([][]byte{{1}, nil, {2, 3}})}.encode())
-	f.Add(failureFrame(errLeft(2)).encode())
+	f.Add(failureFrame(errLeft(2), 0).encode())
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		got, err := readFrame(bytes.NewReader(wire), packedLimit(3))
 		if err != nil {

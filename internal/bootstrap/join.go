@@ -35,7 +35,7 @@ func Join(x Exchanger) (Job, error) {
 		}
 		return alone(), nil
 	}
-	return newJob(p, borrowed{host: x, place: p}, nil)
+	return newJob(p, borrowed{host: x, place: p}, nil, nil)
 }
 
 // borrowed is the medium of a rank that borrows an Exchanger.

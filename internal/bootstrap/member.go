@@ -14,22 +14,23 @@ import (
 // lastWord is how long a failure, or the question that leads to one, may take to cross a hub.
 const lastWord = 2 * time.Second
 
-// A member is the medium of a rank other than 0 at a hub.
+// A member is the directory of a rank other than 0 at a hub, or its end of the connection to its parent in a tree.
 type member struct {
 	noLauncher
-	conn    net.Conn
-	size    int
+	conn net.Conn
+	place
+	root    int
 	timeout time.Duration
 }
 
 // dialRoot connects to rank 0, which may not be there yet.
-func dialRoot(h hub, cfg auth.Config, timeout time.Duration) (*member, error) {
-	end := deadline(timeout)
+func dialRoot(h hub, cfg auth.Config, w way) (*member, error) {
+	timeout, end := w.timeout, deadline(w.timeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		conn, err := h.greet(cfg, end)
+		conn, err := greet(h.dial, cfg, 0, end, w.counts)
 		switch {
 		case err == nil:
-			return &member{conn: conn, size: cfg.Size, timeout: timeout}, nil
+			return &member{conn: conn, place: place{cfg.Rank, cfg.Size}, timeout: timeout}, nil
 		case errors.Is(err, rma.ErrMismatch):
 			return nil, blame(0, err)
 		case errors.Is(err, auth.ErrSecret), errors.Is(err, auth.ErrWrongRank):
@@ -43,14 +44,14 @@ func dialRoot(h hub, cfg auth.Config, timeout time.Duration) (*member, error) {
 }
 
 // greet makes one attempt to connect and shake hands.
-func (h hub) greet(cfg auth.Config, end time.Time) (net.Conn, error) {
-	conn, err := h.dial(end)
+func greet(dial func(time.Time) (net.Conn, error), cfg auth.Config, rank int, end time.Time, c *counts) (net.Conn, error) {
+	conn, err := dial(end)
 	if err != nil {
 		return nil, err
 	}
 	var proven *auth.Conn
 	if err = conn.SetDeadline(end); err == nil {
-		proven, err = auth.Client(conn, cfg, 0)
+		proven, err = auth.Client(countedConn{conn, c}, cfg, rank)
 	}
 	if err != nil {
 		conn.Close()
@@ -59,11 +60,20 @@ func (h hub) greet(cfg auth.Config, end time.Time) (net.Conn, error) {
 	return proven, nil
 }
 
-func (m *member) Allgather(mine []byte) ([][]byte, error) {
+func (m *member) Exchange(mine []byte) ([][]byte, error) {
+	packed, err := m.swap(mine)
+	if err != nil {
+		return nil, err
+	}
+	return unpack(packed, len(m.heard()))
+}
+
+// swap gives the root a part, and returns its answer.
+func (m *member) swap(mine []byte) ([]byte, error) {
 	answer, err := m.ask(frame{kindPart, mine}, deadline(m.timeout))
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		if answer, err = m.ask(frame{kind: kindGiveUp}, deadline(lastWord)); err != nil || answer.kind != kindFailure {
-			return nil, errMissing(0, 1, m.timeout)
+			return nil, errMissing(m.root, 1, m.timeout)
 		}
 	}
 	switch {
@@ -72,11 +82,11 @@ func (m *member) Allgather(mine []byte) ([][]byte, error) {
 	case errors.Is(err, errGarbled):
 		return nil, err
 	case err != nil:
-		return nil, errLeft(0)
+		return nil, errLeft(m.root)
 	case answer.kind != kindAll:
 		return nil, answer.failure()
 	}
-	return unpack(answer.body, m.size)
+	return answer.body, nil
 }
 
 func (m *member) ask(question frame, end time.Time) (frame, error) {

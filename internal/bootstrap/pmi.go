@@ -10,23 +10,20 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/onesided/onesided/internal/bootstrap/pmi"
 	"github.com/onesided/onesided/internal/settings"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
-// A pmiStore is the medium of a rank whose launcher serves PMI-1.
+// A pmiStore is the directory of a rank whose launcher serves PMI-1.
 type pmiStore struct {
 	place
-	conn    net.Conn
-	client  *pmi.Client
-	timeout time.Duration
-	closed  atomic.Bool
+	conn   net.Conn
+	client *pmi.Client
+	way
+	closed atomic.Bool
 
 	mu     sync.Mutex // held during an exchange
 	rounds int
@@ -34,14 +31,11 @@ type pmiStore struct {
 }
 
 // inheritedSocket returns PMI_FD if it is a socket that this process was started with.
-// One that Go code opened since would be marked close-on-exec.
 func inheritedSocket() (fd int, err error) {
 	if fd, err = number("PMI_FD", 0, math.MaxInt32); err != nil {
 		return 0, err
 	}
-	flags, badFlags := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	_, notSocket := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
-	if badFlags != nil || notSocket != nil || flags&unix.FD_CLOEXEC != 0 {
+	if !sys.IsInheritedSocket(fd) {
 		return 0, settings.Bad("PMI_FD", settings.Text("PMI_FD"),
 			"a socket inherited from the launcher; a wrapper must leave it open, and a process that is not a rank must unset PMI_FD")
 	}
@@ -64,7 +58,7 @@ func startPMIFD(s settings.Settings) (Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: PMI_FD=%d: %w", rma.ErrArg, fd, err)
 	}
-	return newPMIStore(conn, s.Timeout).open(func() (place, error) { return p, nil })
+	return newPMIStore(conn, wayOf(s)).open(func() (place, error) { return p, nil })
 }
 
 // startPMIPort starts a rank that must connect to its launcher.
@@ -82,15 +76,15 @@ func startPMIPort(s settings.Settings) (Job, error) {
 		return nil, fmt.Errorf("%w: cannot reach the launcher at PMI_PORT: %w", rma.ErrClosed, err)
 	}
 	claim(viaPMI)
-	store := newPMIStore(conn, s.Timeout)
+	store := newPMIStore(conn, wayOf(s))
 	return store.open(func() (p place, err error) {
 		p.rank, p.size, err = store.client.Identify(id)
 		return p, err
 	})
 }
 
-func newPMIStore(conn net.Conn, timeout time.Duration) *pmiStore {
-	return &pmiStore{conn: conn, client: pmi.NewClient(conn), timeout: timeout}
+func newPMIStore(conn net.Conn, w way) *pmiStore {
+	return &pmiStore{conn: conn, client: pmi.NewClient(countedConn{conn, w.counts}), way: w}
 }
 
 // open learns the rank's place from identify, and begins the session.
@@ -108,7 +102,7 @@ func (s *pmiStore) open(identify func() (place, error)) (Job, error) {
 		s.client.Close()
 		return nil, err
 	}
-	return newJob(s.place, s, nil)
+	return s.begin(s.place, s, nil)
 }
 
 // bounded runs calls to the launcher under the timeout, and translates their error.
@@ -129,8 +123,7 @@ func (s *pmiStore) bounded(calls func() error) error {
 	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("%w: no answer from the launcher within %v (RMA_TIMEOUT): most likely a rank has not come, and the launcher does not tell which",
-			rma.ErrTimeout, s.timeout)
+		return errNoAnswer(s.timeout)
 	case errors.Is(err, errGarbled):
 		return err
 	case errors.Is(err, pmi.ErrProtocol):
@@ -139,59 +132,21 @@ func (s *pmiStore) bounded(calls func() error) error {
 	return fmt.Errorf("%w: the connection to the launcher: %w", rma.ErrClosed, err)
 }
 
-// Allgather has rank 0 pack all parts into as few values as hold them. With parts of 80 bytes,
-// that takes an eighth of the gets that reading each part on each rank would.
-func (s *pmiStore) Allgather(mine []byte) (parts [][]byte, err error) {
+func (s *pmiStore) Exchange(mine []byte) (parts [][]byte, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rounds++
 	err = s.bounded(func() error {
-		if s.rank == 0 {
-			parts, err = s.collect(mine)
-		} else {
-			parts, err = s.contribute(mine)
+		if err := s.put(mine); err != nil {
+			return err
 		}
+		if err := s.client.Barrier(); err != nil {
+			return err
+		}
+		parts, err = s.collect(mine, s.get)
 		return err
 	})
 	return parts, err
-}
-
-func (s *pmiStore) collect(mine []byte) ([][]byte, error) {
-	if err := s.client.Barrier(); err != nil {
-		return nil, err
-	}
-	parts := [][]byte{mine}
-	for rank := 1; rank < s.size; rank++ {
-		part, err := s.get(rank, MaxPart)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, part)
-	}
-	packed := pack(parts)
-	if err := s.put(packed); err != nil {
-		return nil, err
-	}
-	if err := s.client.Barrier(); err != nil {
-		return nil, err
-	}
-	return unpack(packed, s.size)
-}
-
-func (s *pmiStore) contribute(mine []byte) ([][]byte, error) {
-	if err := s.put(mine); err != nil {
-		return nil, err
-	}
-	for range 2 { // rank 0 packs between the two
-		if err := s.client.Barrier(); err != nil {
-			return nil, err
-		}
-	}
-	packed, err := s.get(0, packedLimit(s.size))
-	if err != nil {
-		return nil, err
-	}
-	return unpack(packed, s.size)
 }
 
 // Data is stored in base64, in as many values as it needs, with endMark after its last byte.
@@ -214,8 +169,8 @@ func (s *pmiStore) put(data []byte) error {
 	return nil
 }
 
-// get returns a rank's data of this round, which is at most limit bytes.
-func (s *pmiStore) get(rank, limit int) ([]byte, error) {
+// get returns a rank's data of this round.
+func (s *pmiStore) get(rank int) ([]byte, error) {
 	var text []byte
 	for piece, last := 0, false; !last; piece++ {
 		value, err := s.client.Get(s.key(rank, piece))
@@ -223,7 +178,7 @@ func (s *pmiStore) get(rank, limit int) ([]byte, error) {
 			return nil, err
 		}
 		value, last = strings.CutSuffix(value, endMark)
-		if text = append(text, value...); base64.RawURLEncoding.DecodedLen(len(text)) > limit {
+		if text = append(text, value...); base64.RawURLEncoding.DecodedLen(len(text)) > MaxPart {
 			return nil, errGarbled
 		}
 	}
@@ -253,17 +208,8 @@ func (s *pmiStore) Close(orderly bool) error {
 		}
 	}
 	if s.client.Foreign() {
-		s.linger()
+		// Hydra kills all ranks as soon as one hangs up without a goodbye, which would be before this one has printed its error.
+		sys.KeepOpen(s.conn)
 	}
 	return nil
-}
-
-// linger keeps the socket open until the process ends. Hydra kills all ranks as soon as one hangs up
-// without a goodbye, which would be before this one has printed its error.
-func (s *pmiStore) linger() {
-	if conn, ok := s.conn.(syscall.Conn); ok {
-		if raw, err := conn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }) // at worst the error is lost
-		}
-	}
 }

@@ -71,11 +71,12 @@ func freeAddress(t *testing.T) string {
 func TestStartFromVariables(t *testing.T) {
 	root := " RMA_SECRET=s RMA_ROOT=" + freeAddress(t)
 	for name, env := range map[string]string{
-		"by hand":                "RMA_RANK=%d RMA_SIZE=3" + root,
-		"by hand with TLS":       "RMA_RANK=%d RMA_SIZE=3 RMA_TLS=1" + root,
-		"srun":                   "SLURM_PROCID=%d SLURM_STEP_NUM_TASKS=3 SLURM_STEP_ID=0" + root,
-		"Open MPI on many hosts": "OMPI_COMM_WORLD_RANK=%d OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=1" + root,
-		"Open MPI on one host":   "OMPI_COMM_WORLD_RANK=%d OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=3 PMIX_NAMESPACE=" + fmt.Sprint(os.Getpid()),
+		"by hand":                  "RMA_RANK=%d RMA_SIZE=3" + root,
+		"by hand with TLS":         "RMA_RANK=%d RMA_SIZE=3 RMA_TLS=1" + root,
+		"srun":                     "SLURM_PROCID=%d SLURM_STEP_NUM_TASKS=3 SLURM_STEP_ID=0" + root,
+		"srun with a secret alone": "SLURM_PROCID=%d SLURM_STEP_NUM_TASKS=3 SLURM_STEP_ID=0 RMA_SECRET=s SLURM_STEP_NODELIST=127.0.0.[1-3] SLURM_STEP_RESV_PORTS=" + root[strings.LastIndex(root, ":")+1:],
+		"Open MPI on many hosts":   "OMPI_COMM_WORLD_RANK=%d OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=1" + root,
+		"Open MPI on one host":     "OMPI_COMM_WORLD_RANK=%d OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=3 PMIX_NAMESPACE=" + fmt.Sprint(os.Getpid()),
 	} {
 		t.Run(name, func(t *testing.T) {
 			var outputs [3]func() string
@@ -110,6 +111,7 @@ func TestOneProcessAlone(t *testing.T) {
 		"PMI_FD=99 PMI_RANK=0 PMI_SIZE=2":   `PMI_FD="99": want a socket`,
 		"PMI_PORT=x PMI_ID=0":               `PMI_PORT="x": want host:port`,
 		"PMIX_RANK=1":                       "set RMA_RANK, RMA_SIZE, RMA_ROOT",
+		"PMIX_RANK=1 PMIX_NAMESPACE=job RMA_PMIX=/missing.so": "the launcher serves PMIx, but",
 
 		"RMA_RANK=1 RMA_SIZE=2 RMA_ROOT=localhost:1":                                 `RMA_SECRET="": want the same random text`,
 		"SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_ID=0":                      "use srun --mpi=pmi2",

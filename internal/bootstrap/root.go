@@ -12,18 +12,21 @@ import (
 	"github.com/onesided/onesided/rma"
 )
 
-// A root is the medium of rank 0 at a hub. It admits members until the first Allgather is
+// A root is the directory of rank 0 at a hub, or a parent in a tree. It admits members until the first exchange is
 // complete. Until then, one that leaves may come again, as a restarted container does.
 type root struct {
 	noLauncher
-	timeout  time.Duration
-	listener net.Listener
-	events   chan event
-	life     context.Context
-	end      context.CancelFunc
-	workers  sync.WaitGroup
+	timeout   time.Duration
+	self      int
+	expected  []int // the members, ascending
+	limit     int   // of the bytes of a part
+	listeners []net.Listener
+	events    chan event
+	life      context.Context
+	end       context.CancelFunc
+	workers   sync.WaitGroup
 
-	// Only Allgather uses these.
+	// Only the exchanges use these.
 	members  []*auth.Conn // by rank
 	complete bool         // all ranks have come
 }
@@ -36,11 +39,24 @@ type event struct {
 	err error
 }
 
-func newRoot(l net.Listener, cfg auth.Config, timeout time.Duration) *root {
-	r := &root{timeout: timeout, listener: l, events: make(chan event), members: make([]*auth.Conn, cfg.Size)}
+func newRoot(listeners []net.Listener, cfg auth.Config, expected []int, limit int, w way) *root {
+	r := &root{
+		timeout: w.timeout, self: cfg.Rank, expected: expected, limit: limit, listeners: listeners,
+		events: make(chan event), members: make([]*auth.Conn, cfg.Size),
+	}
 	r.life, r.end = context.WithCancel(context.Background())
-	r.workers.Go(func() { auth.Serve(l, cfg, r.read, func(err error) { r.post(event{err: err}) }) })
+	for _, l := range listeners {
+		r.workers.Go(func() {
+			auth.Serve(countedListener{l, w.counts}, cfg, r.read, func(err error) { r.post(event{err: err}) })
+		})
+	}
 	return r
+}
+
+func (r *root) stopListening() {
+	for _, l := range r.listeners {
+		l.Close()
+	}
 }
 
 func (r *root) post(e event) bool {
@@ -57,36 +73,55 @@ func (r *root) read(conn *auth.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(r.life, func() { conn.Close() })()
 	for {
-		f, err := readFrame(conn, MaxPart)
+		f, err := readFrame(conn, r.limit)
 		if !r.post(event{conn, f, err}) || err != nil {
 			return
 		}
 	}
 }
 
-func (r *root) Allgather(mine []byte) ([][]byte, error) {
-	parts, err := r.gather(mine)
-	r.listener.Close()
-	if err != nil {
-		r.tell(r.members, failureFrame(err), lastWord)
-		r.end()
+func (r *root) Exchange(mine []byte) ([][]byte, error) {
+	parts, err := r.gather()
+	if err == nil {
+		parts[0] = mine
+	}
+	heardBy := func(rank int) (some [][]byte) {
+		for _, other := range (place{rank, len(parts)}).heard() {
+			some = append(some, parts[other])
+		}
+		return some
+	}
+	if r.answer(func(rank int) []byte { return pack(heardBy(rank)) }, err); err != nil {
 		return nil, err
 	}
-	r.complete = true
-	packed := pack(parts)
-	r.tell(r.members, frame{kindAll, packed}, r.timeout)
-	return unpack(packed, len(parts))
+	return heardBy(0), nil
 }
 
-// gather waits for a part from every member.
-func (r *root) gather(mine []byte) ([][]byte, error) {
+// answer ends an exchange: it tells each member its result, or else an error.
+func (r *root) answer(result func(rank int) []byte, err error) {
+	r.stopListening()
+	end := deadline(r.timeout)
+	if r.complete = true; err != nil {
+		end = deadline(lastWord)
+		defer r.end()
+	}
+	for _, rank := range r.expected {
+		if conn := r.members[rank]; conn != nil && err != nil {
+			tell(conn, failureFrame(err, r.self), end)
+		} else if conn != nil {
+			tell(conn, frame{kindAll, result(rank)}, end)
+		}
+	}
+}
+
+// gather waits for a part from every member, and returns them by rank.
+func (r *root) gather() ([][]byte, error) {
 	var expired <-chan time.Time
 	if r.timeout > 0 {
 		expired = time.After(r.timeout)
 	}
 	parts := make([][]byte, len(r.members)) // nil where none has come
-	parts[0] = append([]byte{}, mine...)
-	for missing := len(parts) - 1; missing > 0; {
+	for missing := len(r.expected); missing > 0; {
 		var e event
 		select {
 		case e = <-r.events:
@@ -107,6 +142,8 @@ func (r *root) gather(mine []byte) ([][]byte, error) {
 		case e.err != nil:
 			r.members[rank], parts[rank] = nil, nil
 			missing++
+		case e.kind == kindFailure:
+			return nil, e.failure()
 		case e.kind == kindGiveUp:
 			return nil, r.overdue(parts, missing)
 		case e.kind != kindPart || parts[rank] != nil:
@@ -129,39 +166,33 @@ func (r *root) admit(e event) bool {
 	if e.err != nil {
 		return false
 	}
-	if rank > 0 && r.members[rank] == nil {
+	if _, expected := slices.BinarySearch(r.expected, rank); expected && r.members[rank] == nil {
 		r.members[rank] = e.from
 		return true
 	}
 	refusal := blame(rank, fmt.Errorf("%w: another process is already rank %d (RMA_RANK)", rma.ErrMismatch, rank))
-	r.tell([]*auth.Conn{e.from}, failureFrame(refusal), lastWord)
+	tell(e.from, failureFrame(refusal, r.self), deadline(lastWord))
 	return false
 }
 
 func (r *root) overdue(parts [][]byte, missing int) error {
-	return errMissing(slices.IndexFunc(parts, func(part []byte) bool { return part == nil }), missing, r.timeout)
+	return errMissing(r.expected[slices.IndexFunc(r.expected, func(rank int) bool { return parts[rank] == nil })], missing, r.timeout)
 }
 
-// tell sends a frame to members. It hangs up on one that cannot be told, which read then reports.
-func (r *root) tell(members []*auth.Conn, f frame, timeout time.Duration) {
-	data, end := f.encode(), deadline(timeout)
-	for _, conn := range members {
-		if conn == nil {
-			continue
-		}
-		err := conn.SetWriteDeadline(end)
-		if err == nil {
-			_, err = conn.Write(data)
-		}
-		if err != nil {
-			conn.Close()
-		}
+// tell sends a frame to a member. It hangs up on one that cannot be told, which read then reports.
+func tell(conn *auth.Conn, f frame, end time.Time) {
+	err := conn.SetWriteDeadline(end)
+	if err == nil {
+		_, err = conn.Write(f.encode())
+	}
+	if err != nil {
+		conn.Close()
 	}
 }
 
 func (r *root) Started() {
 	r.end()
-	r.listener.Close()
+	r.stopListening()
 	r.workers.Wait()
 }
 

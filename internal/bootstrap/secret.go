@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"fmt"
+	"slices"
 
 	"github.com/onesided/onesided/rma"
 )
@@ -52,6 +53,9 @@ func agree(p place, allgather func([]byte) ([][]byte, error), salt []byte) ([]by
 	steps, err := allgather(step)
 	if err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(steps, func(step []byte) bool { return len(step) != secretSize }) {
+		return nil, errGarbled
 	}
 	first := links[0]
 	for rank := p.rank - 1; rank > 0; rank-- {

@@ -78,16 +78,14 @@ func wrap(rank, size int) int {
 }
 
 func (c *Team) sendToken(step, to int) {
-	if c.log != nil && (c.broken || c.log.skip()) {
+	h := transport.Header{Kind: kindToken, B: uint32(step), Y: c.number}
+	if c.log != nil && (c.broken || !c.maySend(to, h)) {
 		return
 	}
-	h := transport.Header{Kind: kindToken, B: uint32(step), Y: c.number}
 	if world := c.g.Address(to, &h); c.broken || c.g.Node.Inject(world, h.Pack(), nil) {
 		return
 	}
-	if c.log != nil && !c.log.waits {
-		c.g.Post(to, h, nil, transport.Quiet)
-	} else if err := c.g.Send(to, h, nil, transport.Quiet); err != nil {
+	if err := c.g.Send(to, h, nil, transport.Quiet); err != nil {
 		c.giveUp(group.Blame(to, err))
 	}
 }

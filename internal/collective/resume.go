@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/onesided/onesided/internal/message"
+	"github.com/onesided/onesided/internal/transport"
 )
 
 // A non-blocking collective runs the algorithm of the blocking one. Where that would wait it is suspended: it leaves
@@ -15,9 +16,9 @@ type stepLog struct {
 	begun   bool
 	results []message.Incoming
 	data    []byte
-	sent    bool // the sends of the next steps have left
-	at      int  // this run's place in results
-	read    int  // and in data
+	sent    int // how many of the next steps have sent their messages
+	at      int // this run's place in results
+	read    int // and in data
 
 	// Why the last run was suspended: for a message or a token from a rank, or else for a step that only a run which waits can take.
 	from   int
@@ -27,7 +28,7 @@ type stepLog struct {
 var errSuspended = errors.New("the collective is suspended")
 
 func (l *stepLog) clear() {
-	l.begun, l.results, l.data, l.sent = false, l.results[:0], l.data[:0], false
+	l.begun, l.results, l.data, l.sent = false, l.results[:0], l.data[:0], 0
 }
 
 // rewind begins a run, and reports whether there was an earlier one.
@@ -57,6 +58,16 @@ func (c *Team) hasNews() bool {
 	return c.m.Arrival(c.log.from) != message.Missing
 }
 
+// maySend reports whether a run is to send a token, and wait for that. One that does not wait sends it here.
+func (c *Team) maySend(to int, token transport.Header) bool {
+	l := c.log
+	if !l.waits && l.at == len(l.results) && c.g.TrySend(to, token, nil, transport.Quiet) != nil {
+		c.suspend(nobody, nil)
+		return false
+	}
+	return !l.skip() && l.waits
+}
+
 // mayAwait reports whether a run is to take a token.
 func (c *Team) mayAwait(t *tokens, from int) bool {
 	if l := c.log; !l.waits && l.at == len(l.results) && !t.any() && c.m.StepErr(from) == nil {
@@ -76,13 +87,13 @@ func (c *Team) resume(out *message.Outgoing, steps []message.Pairing) {
 		}
 		return
 	}
-	if !l.waits && !l.sent {
-		if l.sent = c.m.PostSteps(out, steps); !l.sent {
+	if !l.waits {
+		if l.sent += c.m.TrySteps(out, steps[l.sent:]); l.sent < len(steps) {
 			c.suspend(nobody, nil)
 			return
 		}
 	}
-	for i := 0; i < len(steps) && l.sent; i++ {
+	for i := range l.sent {
 		if steps[i].To = nobody; l.waits || steps[i].From == nobody {
 			continue
 		}
@@ -96,7 +107,7 @@ func (c *Team) resume(out *message.Outgoing, steps []message.Pairing) {
 		case message.Ready:
 		}
 	}
-	l.sent = false
+	l.sent = 0
 	c.giveUp(c.m.Steps(out, steps, tagName(c.tag)))
 	for i := 0; i < len(steps) && !l.waits; i++ {
 		l.results, l.data = append(l.results, steps[i].Got), append(l.data, steps[i].In...)

@@ -62,7 +62,12 @@ func (c *Team) stepErr(peer int) error {
 type service Team
 
 func (*service) Place(int, transport.Header, int) []byte { return nil }
-func (*service) Stop()                                   {}
+
+func (s *service) Stop() {
+	if s.head.Load() != nil { // there may be no backstop any more
+		(*Team)(s).work()
+	}
+}
 
 func (s *service) Deliver(from int, h transport.Header, payload []byte) {
 	switch c := (*Team)(s); h.Kind {

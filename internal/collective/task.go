@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/onesided/onesided/internal/datatype"
@@ -81,7 +82,7 @@ func (c *Team) Start(t *Task, status error) (*request.State, error) {
 	c.queue.Lock()
 	if c.runner == nil {
 		c.runner = &Team{g: c.g, m: c.m, sequence: c.sequence, log: new(stepLog)}
-		c.requests = request.Source{Driver: engine, Owner: (*taskOwner)(c), Run: c.runUntil}
+		c.requests = request.Source{Driver: engine, Owner: (*taskOwner)(c), Drive: c.drive}
 		c.deferred.Flush, c.deferred.Late = c.poll, c.late
 	}
 	if t.state.Init(&c.requests); c.tail == nil {
@@ -169,6 +170,17 @@ func (c *Team) poll() bool {
 func (c *Team) late() {
 	if t := c.head.Load(); c.noticed.Swap(t) == t && t != nil && c.driven.Load() == 0 {
 		c.work()
+	}
+}
+
+// drive is a Wait's work for a task. One that has a deadline polls, but leaves the processor to the goroutine if that is needed.
+func (c *Team) drive(ctx context.Context, s *request.State) {
+	if ctx.Done() == nil {
+		c.runUntil(s)
+	}
+	if !s.Finished() {
+		c.poll()
+		c.g.Node.Progress.Spin(ctx, func() bool { return s.Finished() || c.driven.Load() != 0 })
 	}
 }
 

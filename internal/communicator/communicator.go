@@ -23,7 +23,7 @@ type Comm struct {
 	messages message.Matcher
 	team     collective.Team
 	rank     *rank
-	subsets  sync.Mutex // one Subset at a time
+	subsets  sync.Map   // by tag, a channel that closes when the Subset under way has ended
 	agreeing sync.Mutex // one Agree or Shrink at a time
 	unagreed error      // why this rank has left an agreement undecided, and so can enter no other
 }

@@ -35,29 +35,25 @@ func (c *Comm) Subset(ranks []int) (*Comm, error) {
 	if !slices.Contains(ranks, c.group.Me) {
 		return nil, nil
 	}
-	c.subsets.Lock()
-	defer c.subsets.Unlock()
+	tag, done := int(digest(sorted)&message.MaxTag), make(chan struct{})
+	for other, busy := c.subsets.LoadOrStore(tag, done); busy; other, busy = c.subsets.LoadOrStore(tag, done) {
+		<-other.(chan struct{})
+	}
+	defer close(done)
+	defer c.subsets.Delete(tag)
 	child, status := c.rank.newComm(nil)
-	ids, err := c.collectIDs(ranks, sorted[0], int(digest(sorted)&message.MaxTag), child.group.ID, status)
+	ids, err := c.collectIDs(ranks, sorted[0], tag, child.group.ID, status)
 	if err != nil {
 		child.group.Abandon()
 		return nil, err
 	}
 	child.group.Open(&c.group, ranks, ids)
-	if _, err := child.team.Share(nil, nil); err != nil { // a member has died, so that others may have no answer
+	// After a second round all have opened it, so a rank that fails even then can close it for the others to see.
+	if _, err := c.collectIDs(ranks, sorted[0], tag, child.group.ID, nil); err != nil {
 		_ = child.group.Close()
-		return nil, cmp.Or(c.failureAmong(ranks), err)
+		return nil, err
 	}
 	return child, nil
-}
-
-func (c *Comm) failureAmong(ranks []int) error {
-	for _, rank := range ranks {
-		if err := c.group.Gone(rank); err != nil {
-			return group.Blame(rank, err)
-		}
-	}
-	return nil
 }
 
 func digest(ranks []int) uint64 {
@@ -93,7 +89,7 @@ func (c *Comm) collectIDs(ranks []int, leader, tag int, id uint32, status error)
 		}
 		for _, rank := range ranks {
 			if rank != leader {
-				_ = c.tell(rank, tag, all, status) // the new communicator finds a death
+				_ = c.tell(rank, tag, all, status) // the next round, or the new communicator, finds a death
 			}
 		}
 	}

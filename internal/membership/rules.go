@@ -88,6 +88,9 @@ func (r *Rules) qualify(rank int, cause error) error {
 func (r *Rules) Lose(now time.Duration, rank int, cause error) {
 	p := &r.peers[rank]
 	p.lost, r.lost = true, append(r.lost, rank)
+	if errors.Is(cause, transport.ErrIsolated) { // such as a network card that has failed
+		r.isolate()
+	}
 	switch {
 	case errors.Is(cause, transport.ErrLeft): // it could leave only because every live rank is closing
 		p.ended, r.leaving = true, true

@@ -3,10 +3,12 @@ package message
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"sync"
 
 	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/layout"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -26,7 +28,7 @@ func Pick(d Data, l layout.Layout, receives bool) (Data, *Packed, error) {
 	if err := l.Check(len(d.Bytes)/size, receives); err != nil {
 		return Data{}, nil, fmt.Errorf("%w: the %w", rma.ErrRange, err)
 	}
-	if l.Count() > math.MaxInt/size {
+	if l.Count() > len(d.Bytes)/size && int64(l.Count()) > min(sys.Available(), math.MaxInt>>(bits.UintSize/64*16))/int64(size) { // it repeats elements
 		return Data{}, nil, fmt.Errorf("%w: a message of %d elements", rma.ErrNoMemory, l.Count())
 	}
 	n := l.Count() * size

@@ -107,14 +107,9 @@ func (m *Matcher) Steps(out *Outgoing, steps []Pairing, what string) (err error)
 	return err
 }
 
-// PostSteps sends the messages of steps, and reports true, if all can go without waiting.
-func (m *Matcher) PostSteps(out *Outgoing, steps []Pairing) bool {
-	for i := range steps {
-		if s := &steps[i]; s.To >= 0 &&
-			(out.Err != nil || len(s.Out) > eagerLimit || !m.flow.hasCredit(m.g.World(s.To), len(s.Out)) || m.StepErr(s.To) != nil) {
-			return false
-		}
-	}
+// TrySteps sends the messages of steps for as long as that takes no waiting, and returns how many steps have none left.
+// It queues nothing, since later messages would pass that.
+func (m *Matcher) TrySteps(out *Outgoing, steps []Pairing) int {
 	for i := range steps {
 		s := &steps[i]
 		if s.To < 0 {
@@ -122,12 +117,13 @@ func (m *Matcher) PostSteps(out *Outgoing, steps []Pairing) bool {
 		}
 		h := eager(Data{s.Out, out.Type}, out.Tag, flagCollective|flagAwaited, out.Number)
 		world := m.g.Address(s.To, &h)
-		if !m.g.Node.Inject(world, h.Pack(), s.Out) {
-			m.g.Post(s.To, h, s.Out, transport.Quiet)
+		if out.Err != nil || len(s.Out) > eagerLimit || !m.flow.hasCredit(world, len(s.Out)) || m.StepErr(s.To) != nil ||
+			!m.g.Node.Inject(world, h.Pack(), s.Out) && m.g.TrySend(s.To, h, s.Out, transport.Quiet) != nil {
+			return i
 		}
 		m.flow.charge(world, len(s.Out))
 	}
-	return true
+	return len(steps)
 }
 
 // Arrival says what a step's receive would find.

@@ -41,6 +41,7 @@ type network struct {
 // warning. Only the first rank with a warning prints it.
 func (n *Node) openNetwork(wires transport.Config) error {
 	var status, warning error
+	wires.Forced = n.Settings.Transport != ""
 	opened, mine, forced := make([]transport.Transport, len(providers)), make(record, len(providers)+1), n.Settings.Transport
 	for i, p := range providers {
 		if status != nil || forced != "" && forced != p.Name {

@@ -32,6 +32,7 @@ type Node struct {
 
 	Progress progress.Engine
 	Requests request.Source // of those without an owner
+	Served   request.Source // of those for which a goroutine polls, so that their waiters need not
 	Router   route.Router
 	Members  membership.View
 	Watchdog deadlock.Watchdog
@@ -138,6 +139,7 @@ func (n *Node) end(orderly, succeeded, alone bool) (err error) {
 			}
 		}
 		n.Progress.Join()
+		n.Progress.ReturnProcessors()
 		err = n.job.Close(succeeded)
 	})
 	return err
@@ -152,5 +154,5 @@ func (n *Node) Counters() (all []transport.Counter) {
 			}
 		}
 	}
-	return all
+	return append(all, n.job.Counters()...)
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,11 +16,13 @@ import (
 	"github.com/onesided/onesided/internal/memory"
 	"github.com/onesided/onesided/internal/observe"
 	"github.com/onesided/onesided/internal/progress"
+	"github.com/onesided/onesided/internal/progress/request"
 	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/auth"
 	"github.com/onesided/onesided/internal/transport/shm"
+	"github.com/onesided/onesided/internal/transport/tcp"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -56,6 +59,7 @@ func Start(cfg Config) (*Node, error) {
 	n.Order.InProcess = cfg.Domain != nil
 	n.Progress.Config = progress.Config{Peers: make([]transport.Transport, size), InProcess: cfg.Domain != nil, Recorder: cfg.Recorder}
 	n.Requests.Driver = &n.Progress
+	n.Served = request.Source{Driver: &n.Progress, Drive: func(context.Context, *request.State) {}}
 	n.Router.Init(size, &n.Progress, &n.Order, n.Members.Lose)
 	n.Members.Init(n.Rank, size, &n.Router, &n.Progress, cfg.Exit)
 	n.Watchdog.Init(n.Rank, &n.Router, &n.Progress, &n.Members)
@@ -71,6 +75,12 @@ func (n *Node) start(cfg Config) error {
 		Rank: n.Rank, Arch: make([]arch.Descriptor, len(n.Peers)), Secret: n.job.Secret(), Receiver: &n.Router,
 		Timeout: n.Settings.Timeout, Iface: n.Settings.Iface, Judge: n.Members.Judge,
 		Woken: progress.CheckProcessors, Served: n.Progress.RunWoken,
+	}
+	if !sys.SharedMemory && cfg.Domain == nil && len(n.Peers) > 1 {
+		if n.Settings.Transport == SharedName {
+			cfg.Status = fmt.Errorf("%w: RMA_TRANSPORT=shm between processes needs Linux", rma.ErrUnsupported)
+		}
+		n.Settings.Transport = cmp.Or(n.Settings.Transport, tcp.Provider.Name)
 	}
 	hello, status := n.introduce(cfg.Domain, wires)
 	all, err := n.exchange(hello, cmp.Or(cfg.Status, status))
@@ -127,7 +137,7 @@ func (n *Node) introduce(domain *shm.Domain, wires transport.Config) (record, er
 	if domain != nil {
 		open = domain.Open
 	}
-	id, idErr := sys.Identify()
+	id := sys.Identify()
 	cores, coresErr := sys.Allowed()
 	kernel, wire := sys.Kernel(), word.Wire()
 	hello := record{
@@ -140,7 +150,7 @@ func (n *Node) introduce(domain *shm.Domain, wires transport.Config) (record, er
 	if n.Shared, err = open(wires); err == nil {
 		hello[helloAddress] = n.Shared.Address()
 	}
-	return hello, errors.Join(idErr, coresErr, err)
+	return hello, errors.Join(coresErr, err)
 }
 
 // exchange returns every rank's record, or else the status of the first rank that has one.
@@ -170,10 +180,10 @@ func blame(rank int, err error) error { return &rma.Error{Op: "start-up", Rank: 
 
 // meet settles what follows from the first records. Every rank comes to the same verdict.
 func (n *Node) meet(all []record, wires *transport.Config) error {
-	mine, rivals := all[n.Rank], 0
+	mine, rivals, neighbours := all[n.Rank], 0, 0
 	cores := sys.Cores(mine[helloCores])
 	forced, forcer := "", 0
-	wires.OneHost, n.Packed = true, true
+	n.Packed = true
 	var used sys.Cores
 	hosts := map[string]int{}
 	for rank, other := range all {
@@ -190,7 +200,9 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 			hosts[string(other[helloHost])] = rank
 		}
 		wires.Arch[rank], n.Peers[rank].Arch, n.Peers[rank].Host = word, word, hosts[string(other[helloHost])]
-		wires.OneHost = wires.OneHost && bytes.Equal(other[helloHost], mine[helloHost])
+		if bytes.Equal(other[helloHost], mine[helloHost]) {
+			neighbours++
+		}
 		if used = used.Union(other[helloCores]); !bytes.Equal(other[helloKernel], mine[helloKernel]) {
 			n.Packed = false
 		} else if cores.Shared(other[helloCores]) > 0 {
@@ -203,6 +215,7 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 			return blame(rank, fmt.Errorf("%w: RMA_TRANSPORT is %s there, but %s on rank %d", rma.ErrMismatch, name, forced, forcer))
 		}
 	}
+	wires.OneHost = neighbours == len(all)
 	for rank := range n.Peers {
 		p, own := &n.Peers[rank], n.Peers[n.Rank].Arch
 		p.Swapped, p.OtherWordSize = p.Arch.NeedsSwap(own), (p.Arch^own)&arch.Long64 != 0
@@ -216,6 +229,7 @@ func (n *Node) meet(all []record, wires *transport.Config) error {
 	wires.TLS = encrypts(mine)
 	n.Packed = n.Packed && len(n.Peers) > used.Shared(used)
 	n.Progress.Cores, n.Progress.Rivals = cores.Shared(cores), rivals
+	n.Progress.Throttled = sys.Quota() < float64(min(neighbours, used.Shared(used)))
 	wires.Crowded, n.Settings.Transport = n.Progress.Crowded(), forced
 	if forced == SharedName && !wires.OneHost {
 		far := slices.IndexFunc(all, func(r record) bool { return !bytes.Equal(r[helloHost], all[0][helloHost]) })

@@ -3,7 +3,6 @@ package observe
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,8 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -105,10 +103,10 @@ func (t *trace) flush() {
 }
 
 func (t *trace) write() error {
-	if err := t.lock(unix.LOCK_EX); err != nil {
+	if err := sys.LockFile(t.file, true); err != nil {
 		return err
 	}
-	return cmp.Or(t.extend(), t.lock(unix.LOCK_UN))
+	return cmp.Or(t.extend(), sys.LockFile(t.file, false))
 }
 
 // extend adds the batch to the file, whose lock the caller holds.
@@ -134,14 +132,6 @@ func (t *trace) extend() error {
 		_, _ = t.file.WriteAt([]byte(traceEnd), at)
 	}
 	return err
-}
-
-func (t *trace) lock(how int) error {
-	for {
-		if err := unix.Flock(int(t.file.Fd()), how); !errors.Is(err, unix.EINTR) {
-			return os.NewSyscallError("flock", err)
-		}
-	}
 }
 
 func (t *trace) close() error {

@@ -32,6 +32,7 @@ type Engine struct {
 	watching bool
 	expected int // sleepers, and requests that somebody waits for on a channel
 
+	spared  bool // see SpareProcessors
 	closed  atomic.Bool
 	spawn   sync.Mutex // orders workers.Add before Join's wait
 	workers sync.WaitGroup
@@ -45,11 +46,12 @@ type Config struct {
 	InProcess bool                  // the ranks are goroutines of one process
 	Cores     int                   // that this rank may run on
 	Rivals    int                   // the ranks that may run on any of those, this one included
+	Throttled bool                  // a quota gives the ranks of this host less than a core each, so that polling uses up their time
 	Recorder  *observe.Recorder     // nil if nobody observes
 }
 
-// Crowded reports whether this rank's cores are shared by more ranks than they number.
-func (c *Config) Crowded() bool { return c.Rivals > c.Cores }
+// Crowded reports whether this rank's cores are shared by more ranks than they number, or can pay for.
+func (c *Config) Crowded() bool { return c.Rivals > c.Cores || c.Throttled }
 
 func (c *Config) isNear(rank int) bool {
 	return rank >= 0 && c.Peers[rank] == transport.Transport(c.Shared)

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"os"
 	"runtime"
 	"runtime/metrics"
 	"sync"
@@ -15,12 +16,14 @@ import (
 // A program that starts GOMAXPROCS workers after that takes the spares too. When that is seen, they
 // are added again, but only once: a program that keeps asking would make them grow without end.
 type spares struct {
-	mu      sync.Mutex
-	program int // its own GOMAXPROCS
-	raised  int // what that was raised to
-	second  int // the spares that may still be added
-	looked  time.Duration
-	samples [2]metrics.Sample
+	mu        sync.Mutex
+	users     int  // the ranks of this process
+	program   int  // its own GOMAXPROCS
+	automatic bool // that was the runtime's choice, which follows the cores and their quota
+	raised    int  // what that was raised to
+	second    int  // the spares that may still be added
+	looked    time.Duration
+	samples   [2]metrics.Sample
 }
 
 var processors = spares{samples: [...]metrics.Sample{
@@ -35,11 +38,35 @@ func (e *Engine) SpareProcessors() {
 			near++
 		}
 	}
-	if e.InProcess {
+	if e.spared = true; e.InProcess {
 		processors.spare(0)
 	} else {
 		processors.spare(len(e.Network) + min(near-1, 1)) // this rank itself is near
 	}
+}
+
+// ReturnProcessors undoes SpareProcessors, if that was called.
+func (e *Engine) ReturnProcessors() {
+	if e.spared {
+		processors.restore()
+	}
+}
+
+// restore gives the program its setting back after its last rank, unless it has made another.
+func (s *spares) restore() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users--; s.users > 0 {
+		return
+	}
+	switch {
+	case runtime.GOMAXPROCS(0) != s.raised:
+	case s.automatic:
+		runtime.SetDefaultGOMAXPROCS()
+	default:
+		runtime.GOMAXPROCS(s.program)
+	}
+	s.raised, s.second, s.automatic = 0, 0, false
 }
 
 // CheckProcessors is for a transport's goroutine that has just been woken.
@@ -49,14 +76,18 @@ func CheckProcessors() { processors.check() }
 func (s *spares) spare(servers int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.program == 0 {
+	if s.users++; s.users == 1 {
 		s.program = runtime.GOMAXPROCS(0)
 	}
 	want := 2
 	if servers > 0 {
 		want = s.program + servers
 	}
-	if runtime.GOMAXPROCS(0) < want {
+	if now := runtime.GOMAXPROCS(0); now < want {
+		if s.raised == 0 && os.Getenv("GOMAXPROCS") == "" {
+			runtime.SetDefaultGOMAXPROCS() // nothing else tells
+			s.automatic = runtime.GOMAXPROCS(0) == now
+		}
 		runtime.GOMAXPROCS(want)
 		s.raised, s.second = want, servers
 	}
@@ -77,7 +108,7 @@ func (s *spares) check() {
 	metrics.Read(s.samples[:])
 	running, waiting := s.samples[0].Value.Uint64(), s.samples[1].Value.Uint64()
 	if running >= uint64(s.raised) && waiting > 0 && runtime.GOMAXPROCS(0) == s.raised {
-		runtime.GOMAXPROCS(s.raised + s.second)
-		s.second = 0
+		s.raised, s.second = s.raised+s.second, 0
+		runtime.GOMAXPROCS(s.raised)
 	}
 }

@@ -33,3 +33,23 @@ func TestSparesAreAddedTwiceAtMost(t *testing.T) {
 		t.Errorf("%d processors for a program that takes all", runtime.GOMAXPROCS(0))
 	}
 }
+
+func TestTheLastRankRestoresTheProcessors(t *testing.T) {
+	defer runtime.SetDefaultGOMAXPROCS()
+	t.Setenv("GOMAXPROCS", "")
+	for _, automatic := range []bool{true, false} {
+		if runtime.SetDefaultGOMAXPROCS(); !automatic {
+			runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+		}
+		var s spares
+		before := runtime.GOMAXPROCS(0)
+		s.spare(1)
+		s.spare(2)
+		if s.restore(); runtime.GOMAXPROCS(0) != before+2 || s.automatic != automatic {
+			t.Errorf("with a rank left: %d processors, automatic %t", runtime.GOMAXPROCS(0), s.automatic)
+		}
+		if s.restore(); runtime.GOMAXPROCS(0) != before {
+			t.Errorf("%d processors, want %d", runtime.GOMAXPROCS(0), before)
+		}
+	}
+}

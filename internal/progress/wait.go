@@ -165,7 +165,7 @@ func (w *Waiter) stayAwake() bool {
 		rest = callCost // a socket that is read without pause is locked when its data comes
 	}
 	switch {
-	case w.spins > awakeCount:
+	case w.spins > awakeCount, e.Throttled && w.spins > spinCount+callCost:
 		return false
 	case e.InProcess:
 		w.spins += callCost

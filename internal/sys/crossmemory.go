@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package sys
 
 import (
@@ -5,12 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// A Span is some memory of this process, and the address of as many bytes in another.
-type Span struct {
-	Local  []byte
-	Remote uint64
-}
 
 // CopyAcross copies one or two spans, in order, from another process or, with write, to it. It reports
 // whether all was copied. The kernel allows it where it would allow ptrace. The thread keeps its P.

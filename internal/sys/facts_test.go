@@ -6,9 +6,9 @@ import (
 )
 
 func TestIdentityIsStable(t *testing.T) {
-	first, err := Identify()
-	if second, _ := Identify(); err != nil || first != second || first == (Identity{}) {
-		t.Errorf("got %x, then %x; error %v", first, second, err)
+	first := Identify()
+	if second := Identify(); first != second || first == (Identity{}) {
+		t.Errorf("got %x, then %x", first, second)
 	}
 }
 

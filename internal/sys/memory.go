@@ -2,7 +2,6 @@ package sys
 
 import (
 	"math"
-	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -13,10 +12,7 @@ import (
 func Available() int64 { return available("/") }
 
 func available(root string) int64 {
-	read := func(name ...string) string {
-		text, _ := os.ReadFile(path.Join(root, path.Join(name...))) // a missing file sets no limit
-		return string(text)
-	}
+	read := func(name ...string) string { return readText(root, path.Join(name...)) }
 	least := int64(math.MaxInt64)
 	if kib, ok := numberAfter(read("proc/meminfo"), "MemAvailable:"); ok {
 		least = kib << 10

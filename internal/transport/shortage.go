@@ -9,21 +9,20 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/onesided/onesided/internal/sys"
 )
 
 // IsShortage reports whether a system call failed for want of descriptors, memory or ports.
 func IsShortage(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.EADDRNOTAVAIL}, errno)
+	return slices.Contains(sys.Shortages, errno)
 }
 
 // ExplainShortage adds the limit that a shortage has met.
 func ExplainShortage(err error) error {
-	var limit syscall.Rlimit
-	switch {
-	case errors.Is(err, syscall.EMFILE) && syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil:
-		return fmt.Errorf("%w (ulimit -n is %d)", err, limit.Cur)
+	switch limit, limited := sys.OpenFiles(); {
+	case errors.Is(err, syscall.EMFILE) && limited:
+		return fmt.Errorf("%w (ulimit -n is %d)", err, limit)
 	case errors.Is(err, syscall.ENFILE):
 		return fmt.Errorf("%w (the limit is sysctl fs.file-max)", err)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
@@ -53,7 +52,7 @@ func (l *PatientListener) Accept() (net.Conn, error) {
 		if !IsShortage(err) {
 			return conn, err
 		}
-		if !l.hasBacklog() { // the kernel looks for a descriptor before it looks for a connection
+		if !sys.HasBacklog(l.Listener) { // the kernel looks for a descriptor before it looks for a connection
 			idle = time.Now()
 		} else if l.Timeout > 0 && time.Since(idle) > l.Timeout/2 {
 			lasting.Call()
@@ -64,18 +63,6 @@ func (l *PatientListener) Accept() (net.Conn, error) {
 			fmt.Fprintf(os.Stderr, "onesided: rank %d cannot accept a peer's connection, and keeps trying: %v\n", l.Rank, ExplainShortage(err))
 		}
 	}
-}
-
-func (l *PatientListener) hasBacklog() (found bool) {
-	if conn, ok := l.Listener.(syscall.Conn); ok {
-		if raw, err := conn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { // it fails once the listener is closed
-				n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-				found = n > 0
-			})
-		}
-	}
-	return found
 }
 
 // NewPatientListener returns the listener of a transport. unused reports whether that could connect to a rank, and has not tried.

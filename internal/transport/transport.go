@@ -106,6 +106,7 @@ type Config struct {
 	Iface    string            // RMA_IFACE
 	TLS      bool              // whether connections are encrypted
 	Crowded  bool              // this rank's cores are shared by more ranks than they number
+	Forced   bool              // RMA_TRANSPORT has chosen the transport, which then falls back to no other
 	OneHost  bool              // all ranks share this network namespace, so loopback reaches them
 	Receiver Receiver
 	Judge    Judge // if nil, a peer is evicted after Timeout of silence

@@ -3,6 +3,7 @@ package win
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -87,7 +88,9 @@ func (b *builder) prepare(n int, mem []byte) error {
 	if err == nil && register {
 		registered := memory.Segment{Mem: b.data.Mem}
 		err = registered.Register(b.n.RDMA)
-		b.data.RDMA = b.keep(registered).RDMA
+		if b.data.RDMA = b.keep(registered).RDMA; err != nil && !errors.Is(err, rma.ErrNoMemory) { // such as a mapped file: messages serve it
+			err, b.Locks.ByRDMA = nil, false
+		}
 	}
 	return err
 }

@@ -18,8 +18,9 @@ const mostEarly = 1 << 18
 type early struct {
 	mu         sys.Mutex
 	operations []earlyOperation
-	awaited    bool  // that goroutine is running
-	err        error // the first, for Complete
+	awaited    bool   // that goroutine is running
+	ended      uint64 // the number of the last Start that is completed
+	err        error  // the first, for Complete
 }
 
 type earlyOperation struct {
@@ -54,7 +55,7 @@ func (e *endpoint) keep(v *View, o *operation) bool {
 	q, n := e.kept(), e.w.n
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if e.epoch.Load() != epochStarted || len(q.operations) >= mostEarly {
+	if e.epoch.Load() != epochStarted || q.ended == e.starts.Load() || len(q.operations) >= mostEarly {
 		return false
 	}
 	if starts := e.starts.Load(); !q.awaited && (o.tracked || o.notifies) {
@@ -85,7 +86,7 @@ func (e *endpoint) runEarly(starts uint64, failure error) {
 	q := e.kept()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if e.starts.Load() != starts {
+	if q.ended >= starts {
 		return
 	}
 	for i := range q.operations {
@@ -137,7 +138,7 @@ func (e *endpoint) endEarly() (err error) {
 	if q := e.early.Load(); q != nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		err, q.err = q.err, nil
+		err, q.err, q.ended = q.err, nil, e.starts.Load()
 	}
 	return err
 }

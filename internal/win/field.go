@@ -1,6 +1,7 @@
 package win
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -81,7 +82,7 @@ func (v *View) fieldsAt(typ *datatype.Type, in reflect.Type, paths []string, wan
 
 // routeParts makes one operation for each field, on a copy that has only that field. It is complete locally on return.
 func (v *View) routeParts(o *operation, e *endpoint) error {
-	results := make([][]byte, len(v.parts))
+	results, reads := make([][]byte, len(v.parts)), make([]*rma.Request, len(v.parts))
 	for i := range v.parts {
 		f := &v.parts[i]
 		part := operation{
@@ -94,14 +95,18 @@ func (v *View) routeParts(o *operation, e *endpoint) error {
 		}
 		if o.action.fetches() {
 			results[i] = datatype.NewBytes(o.at.Count() * f.unit.Size)
-			part.dst = results[i]
+			part.dst, part.tracked = results[i], true // so that its error goes to no other call
 		}
 		if err := f.route(&part, e); err != nil {
 			return err
 		}
+		reads[i] = (*rma.Request)(part.request)
 	}
-	if l := e.opened.Load(); l != nil && (o.notifies || o.action.fetches()) {
-		if err := l.flush(completion{remote: o.notifies}); err != nil {
+	if err := rma.WaitAll(context.Background(), reads...); err != nil {
+		return err
+	}
+	if l := e.opened.Load(); l != nil && o.notifies {
+		if err := l.flush(remotely); err != nil {
 			return err
 		}
 	}

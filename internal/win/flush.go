@@ -75,9 +75,7 @@ func (v *View) RFlush(target int) (*rma.Request, error) {
 			return w.refuse("a lock on that rank")
 		}
 		if sys.Fence(); w.g.Gone(target) == nil && e.needsLink(true) {
-			r := request.New(&w.n.Requests)
-			pending = (*rma.Request)(r)
-			e.link().completeLater(flushRequest{r, name, true})
+			pending = (*rma.Request)(e.link().flushLater(name))
 			return nil
 		}
 		return w.g.Gone(target)
@@ -148,6 +146,19 @@ type flushRequest struct {
 
 // mostFlushRequests is how many may wait before their callers have to flush.
 const mostFlushRequests = 4096
+
+// flushLater returns the request of a flush that has yet to begin, which its callers share.
+func (l *link) flushLater(name string) *request.State {
+	q := &l.requests
+	q.mu.Lock()
+	pending := q.pending
+	if q.mu.Unlock(); len(pending) > 0 && pending[len(pending)-1].whole {
+		return pending[len(pending)-1].State
+	}
+	r := request.New(&l.w.n.Served)
+	l.completeLater(flushRequest{r, name, true})
+	return r
+}
 
 func (l *link) completeLater(r flushRequest) {
 	q := &l.requests

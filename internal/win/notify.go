@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/onesided/onesided/rma"
@@ -131,14 +132,15 @@ func (w *Window) WaitNotifyAny(ctx context.Context, slots []int) (slot int, err 
 		wait := w.g.Wait(eventAnySlot, "WaitNotifyAny", -1, nil)
 		defer wait.End()
 		for {
-			failure, last := cmp.Or(w.g.Err(), w.g.Unacked()), int(w.lastSlot.Load())
+			failure, first := w.g.Unacked(), rand.IntN(len(slots))
+			if err := w.g.Err(); err != nil {
+				return err
+			}
 			for i := range slots {
-				at := (last + 1 + i) % len(slots)
-				if slot = slots[at]; wait.Sleepy() {
+				if slot = slots[(first+i)%len(slots)]; wait.Sleepy() {
 					w.head.counts[slot].Or(wanted)
 				}
 				if ok, _ := w.take(slot, 1); ok {
-					w.lastSlot.Store(uint32(at))
 					return nil
 				}
 			}

@@ -40,8 +40,7 @@ type Window struct {
 	regions  regions
 	server   server
 
-	watchers      int           // of WaitUntil, that have slept; guarded by mu
-	lastSlot      atomic.Uint32 // where WaitNotifyAny goes on, so that no slot starves
+	watchers      int // of WaitUntil, that have slept; guarded by mu
 	notifyWaiters atomic.Int32
 	queues        map[notifyKey]*notifyQueue // guarded by mu
 

@@ -5,6 +5,7 @@ package cluster
 import (
 	"encoding/csv"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,12 +50,14 @@ func checkBenchmark(t *testing.T, out string) {
 
 func TestLaunchersOnOneHost(t *testing.T) {
 	for name, launcher := range map[string]string{
-		"rmarun":          build(t, "build", "cmd/rmarun") + " -bind core -n 4",
-		"Hydra":           "mpiexec.hydra -n 4",
-		"Hydra's port":    "mpiexec.hydra -pmi-port -n 4",
-		"Open MPI":        openMPI + "-n 4",
-		"Slurm":           slurm + "srun --mpi=pmi2 --overcommit -n 4",
-		"Slurm with root": slurm + "env RMA_ROOT=127.0.0.1:7400 RMA_SECRET=" + secret + " srun --mpi=none --overcommit -n 4",
+		"rmarun":              build(t, "build", "cmd/rmarun") + " -bind core -n 4",
+		"Hydra":               "mpiexec.hydra -n 4",
+		"Hydra's port":        "mpiexec.hydra -pmi-port -n 4",
+		"Open MPI":            openMPI + "-n 4",
+		"Slurm":               slurm + "srun --mpi=pmi2 --overcommit -n 4",
+		"Slurm by PMIx":       slurm + "srun --mpi=pmix --overcommit -n 4",
+		"Slurm with a secret": slurm + "env RMA_SECRET=" + secret + " srun --mpi=none --overcommit -n 4",
+		"Slurm with root":     slurm + "env RMA_ROOT=127.0.0.1:7400 RMA_SECRET=" + secret + " srun --mpi=none --overcommit -n 4",
 	} {
 		t.Run(name, func(t *testing.T) { checkBenchmark(t, launch(t, launcher, benchmark(t)...).succeeds()) })
 	}
@@ -66,16 +69,28 @@ func TestLaunchersOnTwoHosts(t *testing.T) {
 	remote, hosts := remoteShell(t), hostA.address+":2,"+hostB.address+":2"
 	mpirun := openMPI + "--mca plm_rsh_agent " + remote + " --mca plm_rsh_no_tree_spawn 1 -H " + hosts + " -n 4 "
 	for name, launcher := range map[string]string{
-		"Hydra":    "mpiexec.hydra -launcher rsh -launcher-exec " + remote + " -iface lan -hosts " + hosts + " -n 4",
-		"Open MPI": mpirun + "-x RMA_ROOT=" + root + " -x RMA_SECRET",
+		"Hydra":                "mpiexec.hydra -launcher rsh -launcher-exec " + remote + " -iface lan -hosts " + hosts + " -n 4",
+		"Open MPI":             mpirun,
+		"Open MPI with a root": mpirun + "-x RMA_ROOT=" + root + " -x RMA_SECRET",
 	} {
 		t.Run(name, func(t *testing.T) {
 			contains(t, launch(t, launcher, self, "rank", "tickets", "100").succeeds(), mixed...)
 			checkBenchmark(t, launch(t, launcher, benchmark(t)...).succeeds())
 		})
 	}
-	t.Run("Open MPI without a root", func(t *testing.T) {
-		contains(t, launch(t, mpirun, self, "rank", "tickets", "1").fails(), "set RMA_ROOT")
+	t.Run("Open MPI without cgo", func(t *testing.T) {
+		sh(t, "CGO_ENABLED=0 go build -buildvcs=false -o %s/static ../../examples/counter", scratch)
+		contains(t, launch(t, mpirun, scratch+"/static").fails(), "CGO_ENABLED=1", "set RMA_ROOT")
+	})
+	t.Run("Open MPI along the tree", func(t *testing.T) {
+		many := strings.NewReplacer(":2", ":10", "-n 4", "-n 20").Replace(mpirun)
+		contains(t, launch(t, many, build(t, "build", "examples/counter")).succeeds(), "ok: ")
+	})
+	t.Run("Open MPI's abort", func(t *testing.T) {
+		p := launch(t, mpirun, self, "rank", "abort")
+		if out := p.fails(); p.ProcessState.ExitCode() != 7 {
+			t.Errorf("%v, want status 7:\n%s", p.ProcessState, out)
+		}
 	})
 	t.Run("by hand", func(t *testing.T) { checkBenchmark(t, startByHand(t, twoByTwo, nil, benchmark(t)...).succeeds()) })
 	t.Run("Join", func(t *testing.T) {
@@ -98,12 +113,19 @@ func TestEmpi(t *testing.T) {
 
 func TestSrunWithoutPMIIsRefused(t *testing.T) {
 	out := launch(t, slurm+"srun --mpi=none --overcommit -n 2", benchmark(t)...).fails()
-	contains(t, out, "--mpi=pmi2", "RMA_ROOT")
+	contains(t, out, "--mpi=pmi2", "RMA_SECRET")
 }
 
 func TestMissingRankUnderHydra(t *testing.T) {
 	t.Setenv("RMA_TIMEOUT", "1s")
 	contains(t, launch(t, "mpiexec.hydra -n 1 sleep 600 : -n 1", self, "rank", "tickets", "1").fails(), "timed out", "RMA_TIMEOUT")
+}
+
+func TestMissingRankUnderPMIx(t *testing.T) {
+	t.Setenv("RMA_TIMEOUT", "1s")
+	script := filepath.Join(t.TempDir(), "late")
+	sh(t, `echo '[ $SLURM_PROCID = 0 ] && exec sleep 600; exec "$@"' >%s`, script)
+	contains(t, launch(t, slurm+"srun -K --mpi=pmix --overcommit -n 2 sh", script, self, "rank", "tickets", "1").fails(), "RMA_TIMEOUT")
 }
 
 // A launcher must not end the job before a rank has said what is wrong.
@@ -112,6 +134,7 @@ func TestStartUpErrorsShow(t *testing.T) {
 		"Hydra":    "mpiexec.hydra -n 2",
 		"Open MPI": openMPI + "-n 2",
 		"Slurm":    slurm + "srun --mpi=pmi2 --overcommit -n 2",
+		"PMIx":     slurm + "srun --mpi=pmix --overcommit -n 2",
 	} {
 		t.Run(name, func(t *testing.T) {
 			out := launch(t, launcher, "env", "RMA_TRANSPORT=udp", self, "rank", "tickets", "1").fails()

@@ -1,3 +1,5 @@
+//go:build linux
+
 package conformance_test
 
 import (
@@ -14,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onesided/onesided/comm"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/test/conformance"
 	"github.com/onesided/onesided/test/jobtest"
@@ -37,7 +40,13 @@ func rank(body func(*comm.Comm) error) func() { return func() { comm.Main(body) 
 
 var transports = []string{"shm", "tcp"}
 
-func over(transport string) []string { return []string{"RMA_TRANSPORT=" + transport} }
+// over returns the variables of a job of processes. Portable code chooses TCP for those by itself.
+func over(transport string) []string {
+	if !sys.SharedMemory {
+		return nil
+	}
+	return []string{"RMA_TRANSPORT=" + transport}
+}
 
 // passed checks the last line of the suite's output.
 func passed(t *testing.T, output string, ranks int) {

@@ -16,6 +16,8 @@ import (
 var solverCases = []entry{
 	{"comm/cart", cartesian},
 	{"comm/subset", subsets},
+	{"comm/subset/revoked", revokedSubsets},
+	{"collectives/non-blocking/run-ahead", mixedCollectives},
 	{"collectives/values", valueCollectives},
 	{"collectives/into", intoCollectives},
 	{"collectives/non-blocking", func(r *rig) {
@@ -302,4 +304,31 @@ func waitSome(r *rig) {
 		reqs[1], reqs[3] = nil, nil
 	}
 	expect(got(rma.TestAll(reqs...)) && got(rma.WaitSome(forever, nil, nil)) == nil, "all are complete")
+}
+
+// mixedCollectives lets a root run far ahead, on a communicator whose first message may find no connection.
+func mixedCollectives(r *rig) {
+	data := fill(r.scale(300, 3000), func(i int) []uint64 { return words(40, r.me, i) })
+	reqs := fill(len(data)-1, func(i int) *rma.Request { return got(comm.Ibcast(r.c, data[i], 0)) })
+	must(errors.Join(comm.Bcast(r.c, data[len(reqs)], 0), rma.WaitAll(forever, reqs...)))
+	for i := range data {
+		same(data[i], words(40, 0, i), "the data")
+	}
+}
+
+func revokedSubsets(r *rig) {
+	for round := range r.scale(4, 30) {
+		r.on(got(r.c.Dup()), func(dup *rig) {
+			defer spawn(func() {
+				if time.Sleep(time.Duration(round) * 5 * time.Microsecond); r.me == round%r.n {
+					dup.c.Revoke()
+				}
+			})()
+			if sub, err := dup.c.Subset(r.ranks()); err != nil {
+				calls{"Subset": err}.refused(rma.ErrRevoked, rma.ErrClosed)
+			} else {
+				must(sub.Close())
+			}
+		})
+	}
 }

@@ -10,12 +10,8 @@ package verbs
 import "C"
 
 import (
-	"os"
-	"syscall"
-	"time"
+	"errors"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 // Completion reports the end of a piece of work.
@@ -44,9 +40,8 @@ func (s Status) String() string { return C.GoString(C.ibv_wc_status_str(C.enum_i
 type Queue struct {
 	cq      *C.struct_ibv_cq
 	channel *C.struct_ibv_comp_channel
-	file    *os.File
-	conn    syscall.RawConn
-	take    func(fd uintptr) bool
+	watch
+	take func(fd uintptr) bool
 }
 
 // NewQueue makes a queue with room for size completions.
@@ -56,7 +51,7 @@ func (d *Device) NewQueue(size int) (*Queue, error) {
 		return nil, failed("ibv_create_comp_channel", err)
 	}
 	q := &Queue{channel: channel, take: func(uintptr) bool { return C.rma_take_events(channel) > 0 }}
-	if err = q.watch(); err == nil {
+	if err = q.open(channel.fd); err == nil {
 		if q.cq, err = C.ibv_create_cq(d.context, C.int(size), nil, channel, 0); q.cq != nil {
 			return q, nil
 		}
@@ -66,24 +61,16 @@ func (d *Device) NewQueue(size int) (*Queue, error) {
 	return nil, err
 }
 
-// watch gives the netpoller a duplicate, since libibverbs closes the channel's own descriptor.
-func (q *Queue) watch() error {
-	if err := unix.SetNonblock(int(q.channel.fd), true); err != nil {
-		return failed("fcntl", err)
-	}
-	fd, err := unix.FcntlInt(uintptr(q.channel.fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return failed("fcntl", err)
-	}
-	q.file = os.NewFile(uintptr(fd), "completion channel")
-	q.conn, err = q.file.SyscallConn()
-	return err
-}
+// ErrQueue is the error of a completion queue that has failed.
+var ErrQueue = errors.New("ibv_poll_cq failed")
 
 // Poll takes at most Batch completions, and never waits.
-func (q *Queue) Poll(into *[Batch]Completion) []Completion {
+func (q *Queue) Poll(into *[Batch]Completion) ([]Completion, error) {
 	n := C.rma_poll(q.cq, (*C.struct_rma_completion)(unsafe.Pointer(into)), Batch)
-	return into[:max(n, 0)]
+	if n < 0 {
+		return nil, ErrQueue
+	}
+	return into[:n], nil
 }
 
 // Arm has the next completion end a Wait. Those that came before it do not.
@@ -92,16 +79,11 @@ func (q *Queue) Arm() { C.rma_arm(q.cq) }
 // Wait sleeps until a completion follows an Arm. It reports false after Interrupt.
 func (q *Queue) Wait() bool { return q.conn.Read(q.take) == nil }
 
-// Interrupt ends this Wait and all later ones.
-func (q *Queue) Interrupt() { _ = q.file.SetReadDeadline(time.Unix(1, 0)) } // the file is open and pollable
-
 // Close frees the queue, after its queue pairs.
 func (q *Queue) Close() {
 	if q.cq != nil {
 		C.ibv_destroy_cq(q.cq)
 	}
-	if q.file != nil {
-		q.file.Close()
-	}
+	q.close()
 	C.ibv_destroy_comp_channel(q.channel)
 }

@@ -9,6 +9,7 @@ package verbs
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -19,6 +20,7 @@ import (
 // Device is an open device with one protection domain.
 type Device struct {
 	Limits
+	watch
 	context *C.struct_ibv_context
 	pd      *C.struct_ibv_pd
 }
@@ -36,6 +38,7 @@ type Limits struct {
 	ReadsOut      int // reads and atomics that a queue pair may have under way
 	ReadsIn       int // and may serve at once
 	AtomicWithCPU bool
+	NeedsGlobal   bool // every packet needs the global route header
 }
 
 // forkInit makes registered memory safe from fork. It fails only if another library in the process
@@ -50,12 +53,13 @@ func Open(name string, port int) (*Device, error) {
 		return nil, err
 	}
 	d := &Device{context: context}
-	if err = d.query(port); err == nil {
+	if err = cmp.Or(d.query(port), d.open(context.async_fd)); err == nil {
 		if d.pd, err = C.ibv_alloc_pd(context); d.pd != nil {
 			return d, nil
 		}
 		err = failed("ibv_alloc_pd", err)
 	}
+	d.close()
 	C.ibv_close_device(context)
 	return nil, err
 }
@@ -106,6 +110,7 @@ func (d *Device) query(port int) error {
 		MaxScatter:    max(1, min(int(device.max_sge_rd), int(device.max_sge), Gather)),
 		ReadsOut:      min(int(device.max_qp_init_rd_atom), 128),
 		ReadsIn:       min(int(device.max_qp_rd_atom), 128),
+		NeedsGlobal:   attr.flags&C.IBV_QPF_GRH_REQUIRED != 0,
 		AtomicWithCPU: device.atomic_cap == C.IBV_ATOMIC_GLOB,
 	}
 	return nil
@@ -113,6 +118,7 @@ func (d *Device) query(port int) error {
 
 // Close frees the device, after everything that was made from it.
 func (d *Device) Close() {
+	d.close()
 	C.ibv_dealloc_pd(d.pd)
 	C.ibv_close_device(d.context)
 }

@@ -70,6 +70,15 @@ int rma_take_events(struct ibv_comp_channel *channel) {
 	return n;
 }
 
+int rma_take_async_event(struct ibv_context *context, int *port) {
+	struct ibv_async_event event;
+	if (ibv_get_async_event(context, &event) != 0)
+		return -1;
+	*port = event.element.port_num;
+	ibv_ack_async_event(&event);
+	return event.event_type;
+}
+
 int rma_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr) {
 	return ibv_query_port(context, port, attr);
 }

@@ -29,5 +29,7 @@ int rma_poll(struct ibv_cq *cq, struct rma_completion *out, int n);
 int rma_arm(struct ibv_cq *cq);
 // rma_take_events acknowledges the events on a non-blocking channel, and returns their number.
 int rma_take_events(struct ibv_comp_channel *channel);
+// rma_take_async_event acknowledges an event of a non-blocking context, and returns its type, or -1.
+int rma_take_async_event(struct ibv_context *context, int *port);
 int rma_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
 struct ibv_mr *rma_register(struct ibv_pd *pd, uintptr_t addr, size_t len, unsigned access);

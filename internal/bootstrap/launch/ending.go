@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/onesided/onesided/internal/sys/child"
 )
 
 // An ending is a rank's exit, its death by a signal, or its request to abort the job.
@@ -45,7 +45,7 @@ func (e ending) String() string {
 	case e.abort:
 		return fmt.Sprintf("rank %d aborted the job with status %d", e.rank, e.code)
 	case e.signal != 0:
-		name := unix.SignalName(e.signal)
+		name := child.SignalName(e.signal)
 		if name == "" {
 			return fmt.Sprintf("rank %d was killed by signal %d", e.rank, e.signal)
 		}

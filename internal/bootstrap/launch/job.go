@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 
 	"github.com/onesided/onesided/internal/bootstrap"
 	"github.com/onesided/onesided/internal/bootstrap/pmi"
@@ -93,12 +94,17 @@ func (j *Job) size() (int, error) {
 func (j *Job) start(ctx context.Context, s *supervisor, size int) error {
 	server := pmi.NewServer(size, s.abort)
 	inherited := bootstrap.WithoutRank(os.Environ())
+	introduce, err := introductions(size)
+	if err != nil {
+		return err
+	}
 	for app, g := range j.Groups {
 		for range g.N {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			p := &process{rank: len(s.ranks), cmd: command(g, inherited, len(s.ranks), size)}
+			p := &process{rank: len(s.ranks), cmd: exec.Command(g.Argv[0], g.Argv[1:]...)}
+			p.cmd.Env = slices.Concat(inherited, g.Env, introduce(p.rank))
 			var cpus CPUs
 			if len(j.Bind) > 0 {
 				cpus = j.Bind[p.rank%len(j.Bind)]
@@ -110,7 +116,7 @@ func (j *Job) start(ctx context.Context, s *supervisor, size int) error {
 			if err := p.start(stdin, cpus); err != nil {
 				return fmt.Errorf("cannot start rank %d: %w", p.rank, err)
 			}
-			s.watch(p, func() error { return server.Serve(p.pmi, p.rank, app) })
+			s.watch(p, func() error { return server.Serve(p.Socket, p.rank, app) })
 		}
 	}
 	return nil

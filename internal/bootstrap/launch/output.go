@@ -9,9 +9,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
-	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/onesided/onesided/internal/sys/child"
 )
 
 // maxLine is the longest line that is sure to be forwarded whole.
@@ -116,7 +115,6 @@ func (r *pipeReader) Read(p []byte) (int, error) {
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
-	held, err := unix.IoctlGetUint32(int(r.pipe.Fd()), unix.TIOCINQ)
-	r.rest = io.LimitReader(r.pipe, int64(held))
-	return 0, errors.Join(err, r.pipe.SetReadDeadline(time.Time{}))
+	r.rest, err = child.Rest(r.pipe)
+	return 0, err
 }

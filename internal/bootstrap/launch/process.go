@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -8,33 +9,40 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/onesided/onesided/internal/sys/child"
 )
 
-// A process is one rank, which leads a process group of its own.
+// A process is one rank.
 type process struct {
+	*child.Process
 	rank           int
 	cmd            *exec.Cmd
-	pmi            *net.UnixConn
-	stdout, stderr *os.File // read ends
-	lifeline       *lifeline
+	stdout, stderr *os.File    // read ends
 	reaped         atomic.Bool // its pid may be another's now
 	files          []io.Closer // what this side holds until the job ends
 }
 
-func command(g Group, inherited []string, rank, size int) *exec.Cmd {
-	cmd := exec.Command(g.Argv[0], g.Argv[1:]...)
-	cmd.Env = slices.Concat(inherited, g.Env,
-		[]string{"PMI_FD=3", "PMI_RANK=" + strconv.Itoa(rank), "PMI_SIZE=" + strconv.Itoa(size)})
-	// Pdeathsig covers the moment before the lifeline is tied.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
-	return cmd
+// introductions returns a function that gives the variables by which a rank finds its job. Where it can inherit
+// no socket for PMI, the ranks meet at rank 0, on loopback.
+func introductions(size int) (func(rank int) []string, error) {
+	if child.HasSocket {
+		return func(rank int) []string {
+			return []string{"PMI_FD=3", "PMI_RANK=" + strconv.Itoa(rank), "PMI_SIZE=" + strconv.Itoa(size)}
+		}, nil
+	}
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	secret := rand.Text()
+	return func(rank int) []string {
+		return []string{"RMA_RANK=" + strconv.Itoa(rank), "RMA_SIZE=" + strconv.Itoa(size), "RMA_ROOT=" + free.Addr().String(), "RMA_SECRET=" + secret}
+	}, free.Close()
 }
 
 // start runs the command. The calling goroutine must be locked to its thread.
@@ -46,18 +54,6 @@ func (p *process) start(stdin io.Reader, cpus CPUs) (err error) {
 			closeAll(p.files)
 		}
 	}()
-
-	var socket *os.File
-	if p.pmi, socket, err = socketPair(); err != nil {
-		return err
-	}
-	p.files, theirs = append(p.files, p.pmi), append(theirs, socket)
-
-	if p.lifeline, err = newLifeline(); err != nil {
-		return err
-	}
-	p.files = append(p.files, p.lifeline)
-	p.cmd.ExtraFiles = []*os.File{socket, p.lifeline.read}
 
 	for _, stream := range []struct {
 		ours   **os.File
@@ -71,10 +67,12 @@ func (p *process) start(stdin io.Reader, cpus CPUs) (err error) {
 		p.files, theirs = append(p.files, r), append(theirs, w)
 	}
 
-	if f, ok := stdin.(*os.File); ok && !isTerminal(f) {
-		p.cmd.Stdin = f
-	} else if stdin != nil {
-		r, feeder, err := feed(stdin)
+	stop := make(chan struct{})
+	if f, ok := stdin.(*os.File); ok {
+		p.cmd.Stdin, stdin = f, child.Terminal(f, stop)
+	}
+	if stdin != nil {
+		r, feeder, err := feed(stdin, stop)
 		if err != nil {
 			return err
 		}
@@ -82,29 +80,10 @@ func (p *process) start(stdin io.Reader, cpus CPUs) (err error) {
 		p.files, theirs = append(p.files, feeder), append(theirs, r)
 	}
 
-	if err := onCPUs(cpus, p.cmd.Start); err != nil {
-		return err
+	if p.Process, err = child.Start(p.cmd, func() error { return onCPUs(cpus, p.cmd.Start) }); err == nil {
+		p.files = append(p.files, p.Process)
 	}
-	if err := p.lifeline.tie(p.cmd.Process.Pid); err != nil {
-		p.signal(unix.SIGKILL)
-		return errors.Join(err, p.cmd.Wait())
-	}
-	return nil
-}
-
-func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	file, theirs := os.NewFile(uintptr(fds[0]), "pmi"), os.NewFile(uintptr(fds[1]), "pmi")
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	if err != nil {
-		theirs.Close()
-		return nil, nil, err
-	}
-	return conn.(*net.UnixConn), theirs, nil
+	return err
 }
 
 func closeAll(files []io.Closer) {
@@ -127,35 +106,23 @@ func (p *process) wait() ending {
 	return ending{rank: p.rank, code: status.ExitStatus()}
 }
 
-// signal sends sig to the rank's process group, if the rank is still there.
+// signal sends sig to the rank, if it is still there.
 func (p *process) signal(sig syscall.Signal) {
 	if !p.reaped.Load() {
-		_ = unix.Kill(-p.cmd.Process.Pid, sig) // fails only if it has just ended
+		p.Signal(sig)
 	}
 }
 
 // dying reports whether the rank has ended or begun to. Its peers can see its sockets close, and
 // fail in turn, before wait returns.
-func (p *process) dying() bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
-	if err != nil {
-		return p.reaped.Load()
-	}
-	const flagsField, pfExiting = 6, 0x4 // proc_pid_stat(5), counted from after the name
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	if len(fields) <= flagsField {
-		return false
-	}
-	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
-	return flags&pfExiting != 0
-}
+func (p *process) dying() bool { return p.Dying() || p.reaped.Load() }
 
 // startStatus returns the status that a shell gives a command that it cannot start.
 func startStatus(err error) int {
 	switch {
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, exec.ErrDot), errors.Is(err, fs.ErrNotExist):
 		return 127
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENOEXEC), errors.Is(err, unix.EISDIR):
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.EISDIR):
 		return 126
 	}
 	return 1

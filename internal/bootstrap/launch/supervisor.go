@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/onesided/onesided/internal/sys/child"
 )
 
 const (
@@ -51,8 +51,12 @@ func (s *supervisor) watch(p *process, serve func() error) {
 	s.writers.Go(func() { s.stderr.forward(p.rank, &pipeReader{pipe: p.stderr}) })
 	served := make(chan struct{})
 	s.writers.Go(func() {
+		if p.Socket == nil {
+			close(served)
+			return
+		}
 		err := serve()
-		p.pmi.Close()
+		p.Socket.Close()
 		close(served)
 		if err != nil {
 			s.stderr.report("rank %d: %v", p.rank, err)
@@ -62,7 +66,9 @@ func (s *supervisor) watch(p *process, serve func() error) {
 		e := p.wait()
 		// The server reads what the rank last sent, so an abort comes before the exit that
 		// follows it. It then sees the end, even if a child of the rank holds the socket.
-		_, _ = p.pmi.CloseWrite(), p.pmi.CloseRead()
+		if p.Socket != nil {
+			_, _ = p.Socket.CloseWrite(), p.Socket.CloseRead()
+		}
 		<-served
 		s.endings <- e
 	}()
@@ -143,8 +149,8 @@ func (s *supervisor) pass(sig os.Signal) {
 		if s.deadline == nil {
 			s.deadline = time.After(cleanupTime)
 		}
-	case sig == unix.SIGTSTP:
-		_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // a process may always signal itself
+	default:
+		child.Follow(sig)
 	}
 }
 
@@ -166,7 +172,7 @@ func (s *supervisor) kill() {
 		s.victims[p.rank] = !p.dying()
 	}
 	for _, p := range s.ranks {
-		p.signal(unix.SIGKILL)
+		p.signal(syscall.SIGKILL)
 		_ = p.cmd.Process.Kill() // in case it has left its group
 	}
 }
@@ -174,9 +180,9 @@ func (s *supervisor) kill() {
 // finish kills what the ranks left running, forwards the last output and reports the outcome.
 func (s *supervisor) finish(ctx context.Context) {
 	for _, p := range s.ranks {
-		p.lifeline.kill()
+		p.KillRest()
 		deadline := time.Now().Add(drainTime)
-		_, _ = p.stdout.SetReadDeadline(deadline), p.stderr.SetReadDeadline(deadline) // pipes have deadlines
+		_, _ = p.stdout.SetReadDeadline(deadline), p.stderr.SetReadDeadline(deadline) // pipes have deadlines, except on Windows
 	}
 	written := make(chan error, 1)
 	reported := s.job.KeepGoing && !s.aborted && !s.interrupted

@@ -43,6 +43,17 @@ func (s Sysfs) Interface(name string) Place {
 	return s.place(s.Path("class/net", name, "device"))
 }
 
+// Speed returns the Mbit/s of a network interface, or 0 if they are unknown. A virtual interface claims any speed, so it
+// counts only if it has a device, or lies on one, as a bond or a VLAN does.
+func (s Sysfs) Speed(name string) int {
+	own, _ := filepath.Glob(s.Path("class/net", name, "device")) // a name that is no pattern matches nothing
+	below, _ := filepath.Glob(s.Path("class/net", name, "lower_*/device"))
+	if speed, err := strconv.Atoi(s.Read("class/net", name, "speed")); err == nil && len(own)+len(below) > 0 {
+		return max(speed, 0)
+	}
+	return 0
+}
+
 // place asks the device and then its ancestors, since a virtio or USB device has no attributes of
 // locality, but the PCI device above it has.
 func (s Sysfs) place(device string) Place {

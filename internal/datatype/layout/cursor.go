@@ -51,7 +51,7 @@ func (p *pattern) indexed() bool { return len(p.runs) > 0 }
 
 // Next returns the next run of at most limit elements, and moves past it. n is 0 at the end.
 func (c *Cursor) Next(limit int) (start, n int) {
-	start, n = c.index, max(min(c.rest, limit), 0)
+	start, n = c.index, max(min(c.rest, c.left, limit), 0)
 	c.advance(n)
 	return start, n
 }

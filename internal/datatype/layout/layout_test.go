@@ -77,6 +77,15 @@ func TestOverlapOfHugeLayouts(t *testing.T) {
 	}
 }
 
+func TestAPrefixEndsInsideABlock(t *testing.T) {
+	c := Vector(2, 2, 4).Prefix(3).Cursor(0)
+	for _, want := range []int{2, 1, 0} {
+		if _, n := c.Next(9); n != want {
+			t.Errorf("a run of %d, want %d", n, want)
+		}
+	}
+}
+
 func TestInvalidLayoutsSayWhyAndPickNothing(t *testing.T) {
 	const most = math.MaxInt
 	tooMany := slices.Repeat([]int{1}, MaxDims+1)

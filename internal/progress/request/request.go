@@ -33,8 +33,8 @@ type Owner interface {
 type Source struct {
 	Driver
 	Owner Owner // may be nil
-	// Run, unless it is nil, may complete a request on the goroutine of a wait that has no end.
-	Run func(*State)
+	// Drive, unless it is nil, stands in for Spin in a wait for one request.
+	Drive func(context.Context, *State)
 }
 
 // Timer is a Driver that records how long its pending requests are waited for.
@@ -172,10 +172,12 @@ func (s *State) Awaited() <-chan struct{} {
 	return s.Done()
 }
 
-// Run comes first in a wait for this request alone.
-func (s *State) Run(ctx context.Context) {
-	if s.source.Run != nil && ctx.Done() == nil {
-		s.source.Run(s)
+// Drive works for a pending request until it is complete, or it is time to sleep.
+func (s *State) Drive(ctx context.Context) {
+	if s.source.Drive != nil {
+		s.source.Drive(ctx, s)
+	} else {
+		s.source.Spin(ctx, s.Finished)
 	}
 }
 

@@ -2,7 +2,6 @@ package shm
 
 import (
 	"crypto/rand"
-	"os"
 	"time"
 	"unsafe"
 
@@ -43,12 +42,4 @@ func (t *Transport) CopyAcross(rank int, write bool, first, second sys.Span) boo
 		p.checkedUntil.Store(int64(now + identityLife))
 	}
 	return sys.CopyAcross(p.pid, write, first, second)
-}
-
-// otherProcess returns a peer's process id, or 0 if that is this process: such a peer is not killed when it is evicted.
-func otherProcess(pid int) int {
-	if pid == os.Getpid() {
-		return 0
-	}
-	return pid
 }

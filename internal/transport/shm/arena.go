@@ -1,9 +1,10 @@
+//go:build linux && !portable
+
 package shm
 
 import (
 	"errors"
 	"fmt"
-	"math"
 	"math/bits"
 	"os"
 	"sync"
@@ -11,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/onesided/onesided/internal/sorted"
-	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -34,6 +34,8 @@ var pageSize = uint64(os.Getpagesize())
 type arena struct {
 	fd  int
 	own *file
+	// private has, by address, the mappings of allocatePrivate. It is nil if the file can give pages back.
+	private map[uint64][]byte
 
 	mu     sync.Mutex
 	closed bool
@@ -61,18 +63,10 @@ func openArena(rank int) (*arena, error) {
 		unix.Close(fd)
 		return nil, err
 	}
-	return a, nil
-}
-
-// checkAvailable refuses a size that the kernel would grant, and later kill for.
-func checkAvailable(n int) error {
-	if n < 1<<20 {
-		return nil
+	if !a.own.punch(uint64(controlSize-keyAlign), keyAlign) { // these are still zero
+		a.private = map[uint64][]byte{}
 	}
-	if free := min(sys.Available(), math.MaxInt/4*3); int64(n) > free {
-		return fmt.Errorf("%w: %d bytes wanted, %d available", rma.ErrNoMemory, n, max(free, 0))
-	}
-	return nil
+	return a, a.reserve(a.own, uint64(controlSize-keyAlign), keyAlign)
 }
 
 func roundUp(n, unit uint64) uint64 { return (n + unit - 1) &^ (unit - 1) }
@@ -84,7 +78,12 @@ type cursor struct {
 }
 
 // Allocate implements transport.Mapper.
-func (a *arena) Allocate(n int) ([]byte, error) { return a.allocate(n, 0) }
+func (a *arena) Allocate(n int) ([]byte, error) {
+	if a.private != nil {
+		return a.allocatePrivate(n)
+	}
+	return a.allocate(n, 0)
+}
 
 // AllocateSparse implements transport.Mapper. It reserves the last page, which makes the file long enough.
 func (a *arena) AllocateSparse(n int) ([]byte, error) { return a.allocate(n, n-1) }
@@ -146,7 +145,7 @@ func (a *arena) allocateSmall(n uint64) ([]byte, error) {
 	}
 	first, end := key/pageSize, roundUp(key+n, pageSize)/pageSize
 	for a.pages[first] == 0 || end > first+1 {
-		if err := unix.Fallocate(a.fd, 0, int64(first*pageSize), int64((end-first)*pageSize)); err == nil {
+		if err := a.take(a.own, int64(first*pageSize), int64((end-first)*pageSize)); err == nil {
 			break
 		} else if !errors.Is(err, unix.EINTR) {
 			return nil, fmt.Errorf("%w: reserving %d bytes: %w", rma.ErrNoMemory, n, err)
@@ -210,7 +209,7 @@ func (a *arena) grow(size uint64) (*chunk, error) {
 func (a *arena) reserve(f *file, key uint64, n int) error {
 	for done := 0; done < n; {
 		step := min(reserveStep, n-done)
-		switch err := a.take(f, int64(key)+int64(done), int64(step)); {
+		switch err := a.takeIfOpen(f, int64(key)+int64(done), int64(step)); {
 		case err == nil:
 			done += step
 		case errors.Is(err, rma.ErrClosed):
@@ -225,14 +224,14 @@ func (a *arena) reserve(f *file, key uint64, n int) error {
 	return nil
 }
 
-// take holds the lock, which keeps the descriptor open.
-func (a *arena) take(f *file, offset, n int64) error {
+// takeIfOpen holds the lock, which keeps the descriptor open.
+func (a *arena) takeIfOpen(f *file, offset, n int64) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.closed {
 		return rma.ErrClosed
 	}
-	return unix.Fallocate(f.fd, 0, offset, n)
+	return a.take(f, offset, n)
 }
 
 // Release implements transport.Mapper. A page goes back to the system soon after the last block on it.
@@ -241,6 +240,8 @@ func (a *arena) Release(mem []byte) {
 	defer a.mu.Unlock()
 	c, key := a.find(mem)
 	if c == nil {
+		retire(a.private[addressOf(mem)])
+		delete(a.private, addressOf(mem))
 		return
 	}
 	if len(mem) <= largestSmall {

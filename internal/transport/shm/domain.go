@@ -2,13 +2,13 @@ package shm
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -42,6 +42,17 @@ func (d *Domain) Open(cfg transport.Config) (transport.Shared, error) {
 	return t, nil
 }
 
+// checkAvailable refuses a size that the kernel would grant, and later kill for.
+func checkAvailable(n int) error {
+	if n < 1<<20 {
+		return nil
+	}
+	if free := min(sys.Available(), math.MaxInt/4*3); int64(n) > free {
+		return fmt.Errorf("%w: %d bytes wanted, %d available", rma.ErrNoMemory, n, max(free, 0))
+	}
+	return nil
+}
+
 func aligned(n int) []byte {
 	mem := make([]byte, n+line)
 	skip := int(-uintptr(unsafe.Pointer(&mem[0])) % line)
@@ -54,11 +65,9 @@ func (r *localRank) Allocate(n int) ([]byte, error) {
 		return nil, err
 	}
 	// Go cannot survive a failed allocation, so see first whether there is address space.
-	probe, err := unix.Mmap(-1, 0, n, readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
+	if err := sys.CheckRoom(n); err != nil {
 		return nil, fmt.Errorf("%w: mapping %d bytes: %w", rma.ErrNoMemory, n, err)
 	}
-	_ = unix.Munmap(probe)
 	return aligned(n), nil
 }
 

@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package shm
 
 import (
@@ -33,13 +35,6 @@ type chunk struct {
 	key   uint64
 	mem   []byte
 	users int // the blocks or views in it
-}
-
-// punch gives pages back to the system. Should that fail, they stay until the job ends.
-func (f *file) punch(key, n uint64) {
-	if n > 0 && f.fd >= 0 {
-		_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(key), int64(n))
-	}
 }
 
 // adopt takes over a rank's file, and maps its beginning. It returns nil if the rank is known already.
@@ -197,6 +192,10 @@ func (a *arena) unmapAll() {
 	for _, f := range a.files {
 		retire(f.control)
 	}
+	for _, mem := range a.private {
+		retire(mem)
+	}
+	clear(a.private)
 	a.closed, a.chunks, a.idle = true, sorted.Map[*chunk]{}, nil
 }
 

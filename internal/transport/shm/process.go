@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package shm
 
 import (
@@ -273,4 +275,12 @@ func (n *processes) disconnect() {
 		conn.Close()
 	}
 	n.conns = nil
+}
+
+// otherProcess returns a peer's process id, or 0 if that is this process: such a peer is not killed when it is evicted.
+func otherProcess(pid int) int {
+	if pid == os.Getpid() {
+		return 0
+	}
+	return pid
 }

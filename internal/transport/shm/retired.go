@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package shm
 
 import (
@@ -32,10 +34,13 @@ type retiredRanges struct {
 
 func addressOf(mem []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(mem)))) }
 
-// mapFile maps size bytes of a file, from an offset on.
+// mapFile maps size bytes of a file, from an offset on; for the descriptor -1, private memory.
 func mapFile(fd int, offset uint64, size int) ([]byte, error) {
 	mapAt := func(at unsafe.Pointer) (unsafe.Pointer, error) {
 		flags := unix.MAP_SHARED
+		if fd < 0 {
+			flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
+		}
 		if at != nil {
 			flags |= unix.MAP_FIXED
 		}

@@ -5,8 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/onesided/onesided/internal/sys"
 )
 
@@ -47,8 +45,7 @@ func (p *poller) busyPoll(delta int) {
 		p.left, p.leased = now, p.gaps == shortGaps && !p.expected && !p.closed
 		if p.leased && p.until-now < lease/2 {
 			p.until = now + lease
-			// Setting a timer that exists cannot fail.
-			_ = unix.TimerfdSettime(p.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(lease))}, nil)
+			p.set.SetTimer(lease)
 		}
 	case p.busyPollers > 1 || now-p.left < lease/2:
 		p.gaps = min(p.gaps+1, shortGaps)
@@ -76,8 +73,7 @@ func (p *poller) expect(on bool) {
 func (p *poller) endLease() {
 	p.armMu.Lock()
 	defer p.armMu.Unlock()
-	var count [8]byte
-	if _, err := unix.Read(p.timer, count[:]); err == nil { // else it has been renewed meanwhile
+	if p.set.TakeTimer() { // else it has been renewed meanwhile
 		p.leased = false
 		p.arm()
 	}
@@ -89,10 +85,5 @@ func (p *poller) arm() {
 		return
 	}
 	p.disarmed.Store(disarm)
-	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(p.inner)}
-	if disarm {
-		event.Events = 0
-	}
-	// Changing an entry that exists allocates nothing, and cannot fail.
-	_ = unix.EpollCtl(p.outer, unix.EPOLL_CTL_MOD, p.inner, &event)
+	p.set.Arm(!disarm)
 }

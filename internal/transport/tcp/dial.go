@@ -12,9 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/sys/sockets"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/auth"
 	"github.com/onesided/onesided/rma"
@@ -28,6 +27,10 @@ const (
 
 	ifaceHint = "RMA_IFACE chooses the interface or subnet"
 )
+
+// probing is on until a connection becomes a link's. A reset that reaches only one end would leave the other
+// waiting in the handshake, as for a busy peer. A probe shows the difference, since the kernel answers it.
+var probing = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 127}
 
 var errNoAddress = errors.New("it has no TCP address")
 
@@ -91,7 +94,7 @@ func (e *endpoint) race(p *peer, o *outage) error {
 		}
 	}
 	switch {
-	case !errors.Is(failures, unix.ECONNREFUSED) && !errors.Is(failures, auth.ErrSecret):
+	case !errors.Is(failures, sys.ErrRefused) && !errors.Is(failures, auth.ErrSecret):
 		return fmt.Errorf("cannot connect: %w; %s", failures, ifaceHint)
 	case p.link.Load() != nil:
 		return fmt.Errorf("%w: %w", transport.ErrEnded, failures)
@@ -117,9 +120,9 @@ func (e *endpoint) try(p *peer, o *outage, route int) error {
 		}
 		p.lastErr.Store(&err)
 		isFinal := slices.ContainsFunc([]error{auth.ErrSecret, auth.ErrWrongRank, rma.ErrMismatch},
-			func(final error) bool { return errors.Is(err, final) }) || errors.Is(err, unix.ECONNREFUSED) && e.isEnd(p)
+			func(final error) bool { return errors.Is(err, final) }) || errors.Is(err, sys.ErrRefused) && e.isEnd(p)
 		// Before any connection has worked, an address to which there is no route is a mistake.
-		if isFinal || errors.Is(err, unix.ENETUNREACH) && e.counts.connections.Load() == 0 || !pause(o, wait) {
+		if isFinal || errors.Is(err, sys.ErrNoRoute) && e.counts.connections.Load() == 0 || !pause(o, wait) {
 			return fmt.Errorf("%v: %w", address, err)
 		}
 	}
@@ -140,8 +143,8 @@ func (e *endpoint) connect(ctx context.Context, address netip.AddrPort) (conn ne
 	ctx, cancel := context.WithCancel(ctx)
 	var decided sync.Once
 	attempt := func(limit time.Duration) {
-		c, failure := (&net.Dialer{KeepAliveConfig: probing, Control: tune, Timeout: limit}).DialContext(ctx, "tcp", address.String())
-		if limit == 0 || failure == nil || errors.Is(failure, unix.ECONNREFUSED) {
+		c, failure := (&net.Dialer{KeepAliveConfig: probing, Control: sockets.Tune, Timeout: limit}).DialContext(ctx, "tcp", address.String())
+		if limit == 0 || failure == nil || errors.Is(failure, sys.ErrRefused) {
 			decided.Do(func() { conn, err, c = c, failure, nil; cancel() })
 		}
 		if c != nil {

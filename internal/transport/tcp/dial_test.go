@@ -1,3 +1,5 @@
+//go:build linux
+
 package tcp
 
 import (
@@ -6,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/onesided/onesided/internal/bootstrap/locality"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/transporttest"
 	"github.com/onesided/onesided/rma"
@@ -132,7 +137,7 @@ func TestRanksThatDisagreeAboutTLS(t *testing.T) {
 
 func TestChoose(t *testing.T) {
 	ip := netip.MustParseAddr
-	all := []hostAddress{{"lo", ip("127.0.0.1")}, {"eth0", ip("2001:db8::1")}, {"eth0", ip("192.0.2.1")}, {"ib0", ip("198.51.100.1")}}
+	all := []hostAddress{{"lo", ip("127.0.0.1"), 0}, {"eth0", ip("2001:db8::1"), 0}, {"eth0", ip("192.0.2.1"), 0}, {"ib0", ip("198.51.100.1"), 0}}
 	for iface, want := range map[string]string{
 		"":                "[192.0.2.1 198.51.100.1 2001:db8::1]",
 		"eth0":            "[192.0.2.1 2001:db8::1]",
@@ -178,5 +183,22 @@ func TestLargePayloadGoesStraightToItsPlace(t *testing.T) {
 	w[0].MustSend(1, transport.Header{X: 7}, payload)
 	if !transporttest.Await(t, direct, "the message") || !bytes.Equal(window, payload) {
 		t.Error("the payload was staged, or altered")
+	}
+}
+
+func TestTheFastestDeviceComesFirst(t *testing.T) {
+	root := t.TempDir()
+	for name, text := range map[string]string{"eth0/speed": "1000", "eth0/device": "", "ib0/speed": "100000", "ib0/device": "", "veth/speed": "200000"} {
+		name = filepath.Join(root, "class/net", name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var all []hostAddress
+	for i, name := range []string{"veth", "eth0", "ib0"} {
+		all = append(all, hostAddress{name, netip.AddrFrom4([4]byte{192, 0, 2, byte(i)}), locality.Sysfs(root).Speed(name)})
+	}
+	if got, err := choose(all, ""); err != nil || fmt.Sprint(got) != "[192.0.2.2 192.0.2.1 192.0.2.0]" {
+		t.Errorf("got %v, %v", got, err)
 	}
 }

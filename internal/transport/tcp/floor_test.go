@@ -1,9 +1,12 @@
+//go:build linux && !portable
+
 package tcp
 
 import (
 	"net"
 	"testing"
 
+	"github.com/onesided/onesided/internal/sys/sockets"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/transporttest"
 )
@@ -15,9 +18,9 @@ func BenchmarkFloor(b *testing.B) {
 }
 
 func floor(b *testing.B, size int) {
-	bare := func(conn net.Conn, err error) (s socket) {
+	bare := func(conn net.Conn, err error) (s sockets.Socket) {
 		if err == nil {
-			s, err = detach(conn)
+			s, err = sockets.Detach(conn)
 		}
 		if err != nil {
 			b.Fatal(err)
@@ -30,29 +33,29 @@ func floor(b *testing.B, size int) {
 		}
 		return err
 	}
-	sender := func(s socket) func([]byte) (int, error) {
-		return func(data []byte) (int, error) { return s.send(data, 0) }
+	sender := func(s sockets.Socket) func([]byte) (int, error) {
+		return func(data []byte) (int, error) { return s.Send(data, false) }
 	}
 	data, answer := transporttest.Pattern(0, size), make([]byte, 8)
 	r, _ := transporttest.Job{Open: Open, Size: 2, Peer: func(r *transporttest.Rank) {
-		s := bare((&net.Dialer{Control: tune}).Dial("tcp", string(r.Next().Payload)))
+		s := bare((&net.Dialer{Control: sockets.Tune}).Dial("tcp", string(r.Next().Payload)))
 		for err := error(nil); err == nil; {
-			if err = move(s.receive, data); err == nil {
+			if err = move(s.Receive, data); err == nil {
 				err = move(sender(s), answer)
 			}
 		}
 	}}.Launch(b)
-	listeners, err := listen("", true)
+	listeners, err := Listen("", true)
 	if err != nil {
 		b.Fatal(err)
 	}
 	defer listeners[0].Close()
 	r.MustSend(1, transport.Header{}, []byte(listeners[0].Addr().String()))
 	s := bare(listeners[0].Accept())
-	defer s.close()
+	defer s.Close(false)
 	b.SetBytes(int64(size))
 	transporttest.Measure(b, func() {
-		if move(sender(s), data) != nil || move(s.receive, answer) != nil {
+		if move(sender(s), data) != nil || move(s.Receive, answer) != nil {
 			b.Fatal("the connection ended")
 		}
 	})

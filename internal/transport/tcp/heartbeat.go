@@ -4,9 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/onesided/onesided/internal/sys"
+	"github.com/onesided/onesided/internal/sys/sockets"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -52,7 +51,7 @@ func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) 
 	default:
 		return transport.Dialing, heard
 	}
-	heard = heard || l.queued(unix.SIOCINQ) > 0
+	heard = heard || ask(l, sockets.Socket.Unread) > 0
 	// TCP doubles its pauses, and would try again too late after a partition. A redial does not.
 	if !heard && e.cfg.Timeout > 0 && silence > e.cfg.Timeout/4 && l.retransmitting() {
 		p.unanswered.Store(true)

@@ -6,8 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/onesided/onesided/internal/sys/sockets"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/rma"
 )
@@ -24,14 +23,14 @@ type link struct {
 
 	// The connection changes only under all of mu, the send lock and the poller's lock.
 	mu     sync.Mutex
-	socket socket
+	socket sockets.Socket
 	cipher *cipher // nil without TLS
 
 	// sendLock is empty while a frame is being written, and during an outage. A channel serves its
 	// waiters in order, where a sync.Mutex would let a bulk sender go first again and again.
 	sendLock chan struct{}
 	inline   [inlineSize]byte
-	gather   gather
+	gather   sockets.Gather
 	log      replayLog
 
 	// These are guarded by the poller's lock.
@@ -43,7 +42,7 @@ type link struct {
 // newLink returns a link whose send lock the caller holds.
 func newLink(e *endpoint, p *peer) *link {
 	return &link{
-		peer: p, socket: noSocket, freed: make(chan struct{}), sendLock: make(chan struct{}, 1),
+		peer: p, socket: sockets.None, freed: make(chan struct{}), sendLock: make(chan struct{}, 1),
 		in: decoder{from: p.rank, buffers: &e.buffers, counts: &e.counts},
 	}
 }
@@ -56,7 +55,7 @@ func (l *link) unlock()                       { l.sendLock <- struct{}{} }
 func (l *link) disconnect() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.socket.shutdown(unix.SHUT_RDWR)
+	l.socket.Disconnect()
 }
 
 // sever is disconnect for good.
@@ -65,20 +64,14 @@ func (l *link) sever() {
 	l.disconnect()
 }
 
-// queued returns the bytes in one of the socket's queues, unix.SIOCINQ or unix.SIOCOUTQ.
-func (l *link) queued(queue uint) int {
+// ask asks the current socket.
+func ask[T int | bool](l *link, question func(sockets.Socket) T) T {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.socket.queued(queue)
+	return question(l.socket)
 }
 
-// retransmitting reports whether the kernel is backing off, as it gets no acknowledgement.
-func (l *link) retransmitting() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	info := l.socket.info()
-	return info.Retransmits > 0 || info.Probes > 1
-}
+func (l *link) retransmitting() bool { return ask(l, sockets.Socket.Retransmitting) }
 
 // disconnectIfMute is disconnect, if the kernel has had nothing to send for so long. It does not wait.
 func (l *link) disconnectIfMute(limit time.Duration) {
@@ -86,8 +79,8 @@ func (l *link) disconnectIfMute(limit time.Duration) {
 		return
 	}
 	defer l.mu.Unlock()
-	if info := l.socket.info(); time.Duration(info.Last_data_sent)*time.Millisecond > limit && l.socket.queued(unix.SIOCOUTQ) == 0 {
-		l.socket.shutdown(unix.SHUT_RDWR)
+	if l.socket.Mute(limit) {
+		l.socket.Disconnect()
 	}
 }
 
@@ -96,11 +89,8 @@ func (l *link) closeSocket(discard bool) {
 	l.lock(transport.Wait)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if discard { // so that the peer need not wait for the end of the stream
-		_ = unix.SetsockoptLinger(int(l.socket), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-	}
-	l.socket.close()
-	l.socket = noSocket
+	l.socket.Close(discard) // that spares the peer the wait for the end of the stream
+	l.socket = sockets.None
 }
 
 // free ends a link that has no socket. The caller holds the send lock.
@@ -168,10 +158,10 @@ func (e *endpoint) hangUp(l *link, orderly bool) {
 		l.lock(transport.Wait)
 	}
 	l.severed.Store(true)
-	l.socket.shutdown(unix.SHUT_WR)
+	l.socket.CloseWrite()
 	l.unlock()
 	// No event says that everything is acknowledged. Mostly the peer closes first.
-	for wait := time.Millisecond; l.queued(unix.SIOCOUTQ) > 0; wait = min(2*wait, 50*time.Millisecond) {
+	for wait := time.Millisecond; !ask(l, sockets.Socket.Delivered); wait = min(2*wait, 50*time.Millisecond) {
 		select {
 		case <-l.freed:
 			return

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/onesided/onesided/internal/bootstrap/locality"
+	"github.com/onesided/onesided/internal/sys/sockets"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -19,16 +21,17 @@ const maxAddresses = 8
 type hostAddress struct {
 	iface string
 	ip    netip.Addr
+	speed int // in Mbit/s; 0 if unknown
 }
 
 func loopback() []netip.Addr { return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})} }
 
-// listen opens a listener on each address that peers may try. It passes over one that cannot be
+// Listen opens a listener on each address that peers may try. It passes over one that cannot be
 // bound, as an IPv6 address cannot while it is tentative.
-func listen(iface string, oneHost bool) ([]net.Listener, error) {
+func Listen(iface string, oneHost bool) ([]net.Listener, error) {
 	ips := loopback()
 	if iface != "" || !oneHost {
-		all, err := hostAddresses()
+		all, err := hostAddresses("/sys")
 		if err != nil {
 			return nil, fmt.Errorf("tcp: listing network interfaces: %w", err)
 		}
@@ -36,7 +39,7 @@ func listen(iface string, oneHost bool) ([]net.Listener, error) {
 			return nil, err
 		}
 	}
-	config := net.ListenConfig{KeepAliveConfig: probing, Control: tune}
+	config := net.ListenConfig{KeepAliveConfig: probing, Control: sockets.Tune}
 	config.SetMultipathTCP(false)
 	var listeners []net.Listener
 	var failures []error
@@ -54,7 +57,7 @@ func listen(iface string, oneHost bool) ([]net.Listener, error) {
 	return listeners, nil
 }
 
-func hostAddresses() ([]hostAddress, error) {
+func hostAddresses(sysfs locality.Sysfs) ([]hostAddress, error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return nil, err
@@ -70,20 +73,22 @@ func hostAddresses() ([]hostAddress, error) {
 		}
 		for _, a := range addresses {
 			if prefix, err := netip.ParsePrefix(a.String()); err == nil && !prefix.Addr().IsLinkLocalUnicast() {
-				all = append(all, hostAddress{i.Name, prefix.Addr()})
+				all = append(all, hostAddress{i.Name, prefix.Addr(), sysfs.Speed(i.Name)})
 			}
 		}
 	}
 	return all, nil
 }
 
-// choose returns the addresses that iface, the value of RMA_IFACE, allows, IPv4 first. With no
+// choose returns the addresses that iface, the value of RMA_IFACE, allows: the fastest first, and then IPv4. With no
 // value, loopback is the last resort.
 func choose(all []hostAddress, iface string) ([]netip.Addr, error) {
 	subnet, notSubnet := netip.ParsePrefix(iface)
 	var ips []netip.Addr
 	var known []string
-	for _, a := range all {
+	for _, a := range slices.SortedStableFunc(slices.Values(all), func(a, b hostAddress) int {
+		return cmp.Or(cmp.Compare(b.speed, a.speed), cmp.Compare(a.ip.BitLen(), b.ip.BitLen()))
+	}) {
 		if iface == "" && !a.ip.IsLoopback() || strings.EqualFold(iface, a.iface) || notSubnet == nil && subnet.Contains(a.ip) {
 			ips = append(ips, a.ip)
 		}
@@ -91,7 +96,6 @@ func choose(all []hostAddress, iface string) ([]netip.Addr, error) {
 	}
 	switch {
 	case len(ips) > 0:
-		slices.SortStableFunc(ips, func(a, b netip.Addr) int { return cmp.Compare(a.BitLen(), b.BitLen()) })
 		return ips, nil
 	case iface == "":
 		return loopback(), nil

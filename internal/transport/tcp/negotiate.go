@@ -6,10 +6,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"net"
+	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/onesided/onesided/internal/sys/sockets"
 	"github.com/onesided/onesided/internal/transport/auth"
 )
 
@@ -83,20 +83,29 @@ func (e *endpoint) hello(p *peer, conn net.Conn) (*outage, error) {
 // negotiate makes conn the connection of the peer's link if both ends agree, and closes it otherwise.
 func (e *endpoint) negotiate(p *peer, conn net.Conn) error {
 	socket := streamOf(conn).Conn
-	defer socket.Close()
-	defer context.AfterFunc(e.life, func() { socket.Close() })()
+	var settled sync.Once
+	settle := func(owned bool) {
+		settled.Do(func() {
+			if !owned {
+				socket.Close()
+			}
+		})
+	}
+	drop := func() { settle(false) }
+	defer drop()
+	defer context.AfterFunc(e.life, drop)()
 	defer p.countNegotiation()()
 	o, err := e.hello(p, conn)
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(o, func() { socket.Close() })()
+	defer context.AfterFunc(o, drop)()
 	higher := e.cfg.Rank > p.rank
 	keys, err := newCipher(conn, higher)
 	if err != nil {
 		return err
 	}
-	fd, err := detach(socket) // before this rank commits itself, as it may be short of descriptors
+	fd, err := sockets.Detach(socket) // before this rank commits itself, as it may be short of descriptors
 	if err != nil {
 		return err
 	}
@@ -123,8 +132,8 @@ func (e *endpoint) negotiate(p *peer, conn net.Conn) error {
 			_ = say(conn, mine) // if it fails, the link's reader finds the connection broken
 		}
 	}
-	if err != nil || !e.install(p, o, socket, fd, keys, theirs) {
-		fd.close()
+	if err != nil || !e.install(p, o, settle, fd, keys, theirs) {
+		fd.Close(false)
 		return cmp.Or(err, errSpare)
 	}
 	return nil
@@ -157,8 +166,8 @@ func (p *peer) choose(o *outage) uint32 {
 
 var errUnmendable = errors.New("its connection broke, and took with it what cannot be sent again")
 
-// install makes fd, a descriptor of conn's socket, the connection of the peer's link.
-func (e *endpoint) install(p *peer, o *outage, conn net.Conn, fd socket, keys *cipher, theirs statement) bool {
+// install makes fd the connection of the peer's link. settle closes the net.Conn that it came from, unless fd owns that.
+func (e *endpoint) install(p *peer, o *outage, settle func(owned bool), fd sockets.Socket, keys *cipher, theirs statement) bool {
 	e.poller.mu.Lock()
 	defer e.poller.mu.Unlock()
 	p.mu.Lock()
@@ -181,8 +190,7 @@ func (e *endpoint) install(p *peer, o *outage, conn net.Conn, fd socket, keys *c
 		l.sever()
 	}
 	p.mu.Unlock()
-	_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 0) // heartbeats take over; probes would do no harm
-	conn.Close()                                                           // takes the socket from Go's netpoller
+	settle(fd.Start())
 	e.counts.connections.Add(1)
 	p.heard.Store(true)
 	p.unanswered.Store(false)

@@ -37,7 +37,7 @@ func (e *endpoint) sweep() (found bool) {
 		found = e.read(p.hot)
 	}
 	if others > 0 {
-		for _, event := range p.ready() {
+		for _, event := range p.set.Ready() {
 			found = e.read(e.peers[event.Fd].link.Load()) || found
 		}
 	}
@@ -95,7 +95,7 @@ func (e *endpoint) pump(l *link) error {
 		if !direct {
 			into = e.poller.scratch
 		}
-		n, err := l.socket.receive(into)
+		n, err := l.socket.Receive(into)
 		if n == 0 {
 			return err
 		}
@@ -133,7 +133,7 @@ func (e *endpoint) pumpRecords(l *link) error {
 	c, buf := l.cipher, e.poller.sealed
 	for total := 0; total < fairShare; {
 		kept := len(c.partial)
-		n, err := l.socket.receive(buf[kept:])
+		n, err := l.socket.Receive(buf[kept:])
 		if n == 0 {
 			return err
 		}

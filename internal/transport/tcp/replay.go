@@ -1,7 +1,5 @@
 package tcp
 
-import "golang.org/x/sys/unix"
-
 // trimStep is how much a log may grow before the kernel is asked what it still needs.
 const trimStep = 32 << 10
 
@@ -21,7 +19,7 @@ type replayLog struct {
 // unacknowledged returns how much of the stream's end the peer may lack. Under TLS it can use only
 // whole records.
 func (l *link) unacknowledged() int {
-	n := l.socket.queued(unix.SIOCOUTQ)
+	n := l.socket.Unacknowledged()
 	if l.cipher != nil && n > 0 {
 		n += recordSize
 	}

@@ -3,8 +3,6 @@ package tcp
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/internal/sys/debug"
 	"github.com/onesided/onesided/internal/transport"
@@ -123,7 +121,7 @@ func (e *endpoint) postpone(l *link, held *buffer, head, body []byte) {
 func (e *endpoint) spin(l *link, head, body []byte) (restOfHead, restOfBody []byte, err error) {
 	const soon = 300 * time.Microsecond
 	for moved := sys.Now(); err == nil && len(head)+len(body) > 0 && !e.cfg.Crowded && sys.Now()-moved < soon; {
-		if left := len(head) + len(body); !e.Poll() && !l.socket.awaitRoom(0) {
+		if left := len(head) + len(body); !e.Poll() && !l.socket.AwaitRoom(0) {
 			sys.Yield()
 		} else if head, body, err = l.write(head, body, false); len(head)+len(body) < left {
 			moved = sys.Now()
@@ -139,7 +137,7 @@ func (e *endpoint) drain(l *link, head, body []byte, mode transport.Mode) (restO
 	e.poller.forceProgress(1)
 	defer e.poller.forceProgress(-1)
 	for err == nil && len(head)+len(body) > 0 {
-		if !l.socket.awaitRoom(transport.Moment) && mode&transport.Briefly != 0 {
+		if !l.socket.AwaitRoom(transport.Moment) && mode&transport.Briefly != 0 {
 			break
 		}
 		head, body, err = l.write(head, body, false)
@@ -162,17 +160,13 @@ func (e *endpoint) finish(l *link, held *buffer, err error) {
 // write makes one system call, and returns what the socket did not take.
 func (l *link) write(head, body []byte, more bool) (restOfHead, restOfBody []byte, err error) {
 	var n int
-	var flags uintptr
-	if more {
-		flags = unix.MSG_MORE
-	}
 	switch {
 	case len(body) == 0:
-		n, err = l.socket.send(head, flags)
+		n, err = l.socket.Send(head, more)
 	case len(head) == 0:
-		n, err = l.socket.send(body, flags)
+		n, err = l.socket.Send(body, more)
 	default:
-		n, err = l.socket.sendBoth(&l.gather, head, body, flags)
+		n, err = l.socket.SendBoth(&l.gather, head, body, more)
 	}
 	if n < len(head) {
 		return head[n:], body, err

@@ -48,7 +48,7 @@ var Provider = transport.Provider{Name: "tcp", Open: Open}
 func Open(cfg transport.Config) (transport.Transport, error) {
 	e := &endpoint{cfg: cfg, peers: make([]peer, len(cfg.Arch)), stop: make(chan struct{})}
 	var err error
-	if e.listeners, err = listen(cfg.Iface, cfg.OneHost); err != nil {
+	if e.listeners, err = Listen(cfg.Iface, cfg.OneHost); err != nil {
 		return nil, err
 	}
 	if err := e.poller.open(cfg.Receiver); err != nil {
@@ -143,7 +143,7 @@ func (e *endpoint) close(orderly bool) {
 	links.Wait()
 
 	close(e.stop)
-	e.poller.interrupt()
+	e.poller.set.Interrupt()
 	e.running.Wait()
 	e.poller.close()
 }

@@ -1,4 +1,6 @@
-package launch
+//go:build linux && !portable
+
+package child
 
 import (
 	"errors"

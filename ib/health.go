@@ -1,0 +1,58 @@
+//go:build ib
+
+package ib
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/onesided/onesided/ib/internal/verbs"
+
+	"github.com/onesided/onesided/internal/transport"
+)
+
+// watchEvents acts on what the device says of itself. A port that is down loses nothing if it is back within the timeout.
+func (e *endpoint) watchEvents() {
+	overdue := time.AfterFunc(math.MaxInt64, func() { e.fail(fmt.Errorf("port %d has been down for RMA_TIMEOUT", e.path.Port.Number)) })
+	defer overdue.Stop()
+	for {
+		switch event, port, ok := e.device.NextEvent(); {
+		case !ok:
+			return
+		case event == verbs.DeviceFatal, event == verbs.QueueError:
+			e.fail(errors.New(event.String()))
+			return
+		case event == verbs.PortActive && port == e.path.Port.Number:
+			e.portDown.Store(false)
+			overdue.Stop()
+		case event == verbs.PortDown && port == e.path.Port.Number && !e.portDown.Swap(true):
+			overdue.Reset(cmp.Or(e.cfg.Timeout, math.MaxInt64))
+		}
+	}
+}
+
+// fail gives up every peer, as the device can reach none. It does not wait.
+func (e *endpoint) fail(err error) {
+	e.failing.Do(func() {
+		e.spawn(func() {
+			cause := fmt.Errorf("%w: its device %s has failed: %w", transport.ErrIsolated, e.path.Device, err)
+			for rank := range e.links {
+				if l := &e.links[rank]; l.address.Pairs != 0 {
+					l.sever(cause)
+				}
+			}
+		})
+	})
+}
+
+// poll is Queue.Poll that acts on a failure.
+func (e *endpoint) poll(q *verbs.Queue, into *[verbs.Batch]verbs.Completion) []verbs.Completion {
+	batch, err := q.Poll(into)
+	if err != nil {
+		e.fail(err)
+	}
+	return batch
+}
