@@ -155,7 +155,7 @@ func TestWholeComparisonWritesItsFiles(t *testing.T) {
 	var s stage
 	c := compared(t, ".", 2, s.contender("us", onesided, 1, 1), s.contender("a", openMPI, 1, 2000), s.contender("b", etcd, 1, 1e6))
 	dir, table := t.TempDir(), c.table(2, false)
-	wantText(t, table, "reached: 189 of 189.", "geometric mean", "etcd's lock is replicated", "go through shared memory")
+	wantText(t, table, "reached: 211 of 211.", "geometric mean", "etcd's lock is replicated", "go through shared memory")
 	if err := c.save(dir, table); err != nil {
 		t.Fatal(err)
 	}

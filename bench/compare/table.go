@@ -173,7 +173,7 @@ func (c *comparison) notes() []string {
 		add(m.ours.program == "load" && len(m.against) == 1, "MPICH is left out where ranks outnumber the CPUs: it never yields, and does not finish.")
 		add(m.ours.program != "load" && slices.Equal(m.against, []string{openMPI}), "MPICH is left out of single puts on TCP: its flush can take less than a round trip.")
 		add(m.ours.program == "mutex", "A mutex's time is per lock, over all ranks. Its share is the least-served rank's locks over the most-served one's, and counts from %v.", fairShare)
-		add(m.theirs.variant == "etcd", "etcd's lock is replicated and written to disk (here by one server on loopback). Ours is neither, and is lost with its home rank.")
+		add(m.theirs.variant == "etcd", "etcd's lock is replicated and written to disk (here by one server on loopback). Ours is neither: it moves when its home fails, and ends with the job.")
 	}
 	for _, m := range c.matches {
 		if ranked := m.ranked(); len(ranked) > 0 {

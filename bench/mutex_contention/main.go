@@ -55,7 +55,7 @@ func parse(args []string, help io.Writer) (*options, error) {
 	harness.Var(fs, &o.policies, "policy", "default,quantum,spin,mpix", harness.List(harness.OneOf("default", "quantum", "spin", "mpix")), "`policies` to try; spin and mpix are baselines")
 	harness.Var(fs, &o.holds, "hold", "0s", harness.List(harness.Duration(0)), "`times` to try of computing with the mutex held")
 	harness.Var(fs, &o.Think, "think", "0s", harness.Duration(0), "`time` spent computing between locks")
-	harness.Var(fs, &o.mutexes, "mutexes", "1", harness.Count(1<<20), "`number` of mutexes, spread over the ranks; each lock picks one at random")
+	harness.Var(fs, &o.mutexes, "mutexes", "1", harness.Count(1<<20), "`number` of mutexes, spread over the ranks; each lock picks one at random; not for the workload keys")
 	harness.Var(fs, &o.keys, "keys", "1000", harness.Count(1<<20), "`number` of keys, for the workload keys")
 	harness.Var(fs, &o.Goroutines, "goroutines", "1", harness.Count(4096), "`number` of contending goroutines in each rank")
 	harness.Var(fs, &o.Duration, "duration", "200ms", harness.Duration(time.Millisecond), "`time` for each run")

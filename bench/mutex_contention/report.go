@@ -145,7 +145,7 @@ func writeTable(out io.Writer, rows []row) error {
 	}
 	last, checked, marked := "", false, false
 	for _, r := range rows {
-		if heading := fmt.Sprintf("workload %s, transport %s, mutexes %d, goroutines per rank %d, hold %v, think %v, median of %d runs",
+		if heading := fmt.Sprintf("workload %s, transport %s, mutexes %d, goroutines per rank %d, hold %v, think %v, median of %d",
 			r.Workload, r.Transport, r.Mutexes, r.Goroutines, r.Hold, r.Think, r.Repeats); heading != last {
 			fmt.Fprintf(table, "\n%s\n\npolicy\tranks\tlocks/s\tspread\tp50 wait\tp99 at home\tp99 of others\tworst wait\tshare\t  %% of locks by rank\n", heading)
 			last = heading
@@ -155,7 +155,7 @@ func writeTable(out io.Writer, rows []row) error {
 			rate, marked = "unfair ("+rate+")", true
 		}
 		fmt.Fprintf(table, "%s\t%d\t%s\t±%.0f%%\t%s\t%s\t%s\t%s\t%.2f\t  %s\n", r.policy(), r.Ranks, rate, 100*r.Spread,
-			short(r.P50), short(r.HomeP99), short(r.OthersP99), short(r.Worst), r.Share(), r.byRank(min(r.Ranks/17, 1)))
+			short(r.P50), short(r.HomeP99), short(r.OthersP99), short(r.Worst), math.Floor(100*r.Share())/100, r.byRank(min(r.Ranks/17, 1)))
 		note(r.policy() + ": " + explanations[r.Policy] + ".")
 		checked = checked || r.Workload != contend.Empty
 	}

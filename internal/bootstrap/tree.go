@@ -129,13 +129,14 @@ func (t *tree) connect(w way) error {
 		oneHost = oneHost && (i == 0 || bytes.HasPrefix(hello, host[:]))
 	}
 	parent, children := t.family()
-	cfg := auth.Config{Secret: randomSecret(), Purpose: "start-up tree", Rank: t.rank, Size: t.size, Arch: arch.Local(), TLS: true}
+	cfg := auth.Config{Secret: randomSecret(), Purpose: "start-up tree", Rank: t.rank, Size: t.size, Arch: arch.Local()}
 	var mine []byte
 	if children != nil {
 		listeners, err := tcp.Listen(w.iface, oneHost)
 		if err != nil {
 			return err
 		}
+		cfg.TLS = isRemote(listeners[0].Addr().String())
 		t.below = newRoot(listeners, cfg, children, packedLimit(t.size), w)
 		for _, link := range links[1:] {
 			subtle.XORBytes(link, link, cfg.Secret)
@@ -154,14 +155,18 @@ func (t *tree) connect(w way) error {
 		return errGarbled
 	}
 	subtle.XORBytes(links[0], links[0], offers[0][slices.Index(siblings, t.rank)*secretSize:][:secretSize])
-	cfg.Secret = links[0]
-	conn, err := dialAny(strings.Fields(string(offers[0][len(siblings)*secretSize:])), cfg, parent, w)
+	addresses := string(offers[0][len(siblings)*secretSize:])
+	cfg.Secret, cfg.TLS = links[0], isRemote(addresses)
+	conn, err := dialAny(strings.Fields(addresses), cfg, parent, w)
 	if err != nil {
 		return blame(parent, fmt.Errorf("%w, or cannot be reached: %w; RMA_IFACE chooses the interface or subnet", rma.ErrRankFailed, err))
 	}
 	t.above = &member{conn: conn, place: t.place, root: parent, timeout: w.timeout}
 	return nil
 }
+
+// isRemote reports whether the traffic to some addresses may cross a network, where it could be altered.
+func isRemote(addresses string) bool { return !strings.HasPrefix(addresses, "127.") }
 
 // dialAny returns the first connection to a rank that works. Each address has a head start on the next.
 func dialAny(addresses []string, cfg auth.Config, rank int, w way) (net.Conn, error) {

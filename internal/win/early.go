@@ -18,6 +18,7 @@ const mostEarly = 1 << 18
 type early struct {
 	mu         sys.Mutex
 	operations []earlyOperation
+	values     []byte // the copies of their borrowed sources
 	awaited    bool   // that goroutine is running
 	ended      uint64 // the number of the last Start that is completed
 	err        error  // the first, for Complete
@@ -68,7 +69,11 @@ func (e *endpoint) keep(v *View, o *operation) bool {
 	}
 	kept := earlyOperation{v, *o}
 	if o.borrowed {
-		kept.src = append(datatype.NewBytes(len(o.src))[:0], o.src...)
+		size := roundUp(len(o.src), 16)
+		if cap(q.values)-len(q.values) < size {
+			q.values = datatype.NewBytes(max(size, 1<<10))[:0]
+		}
+		kept.src, q.values = append(q.values[len(q.values):], o.src...), q.values[:len(q.values)+size]
 	}
 	q.operations = append(q.operations, kept)
 	return true
@@ -110,6 +115,7 @@ func (e *endpoint) runEarly(starts uint64, failure error) {
 		}
 	}
 	clear(q.operations)
+	q.values = q.values[:0]
 	if q.operations, q.awaited, q.err = q.operations[:0], false, cmp.Or(q.err, flushed); cap(q.operations) > 64 {
 		q.operations = nil
 	}

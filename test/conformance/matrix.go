@@ -24,9 +24,17 @@ var moreSubjects = []subject{
 	element[padded]{name: "padded-struct", value: func(h uint64) padded {
 		return padded{int8(h), int32(h >> 8), [3]int16{int16(h >> 40), int16(h >> 48), 258}}
 	}},
-	element[[3]uint16]{name: "array", value: func(h uint64) [3]uint16 {
-		return [3]uint16{uint16(h), uint16(h >> 16), uint16(h >> 32)}
-	}},
+	triples(integers[uint16]("array")),
+}
+
+// triples are arrays of three elements, which are combined one by one.
+func triples[T comparable](e element[T]) element[[3]T] {
+	three := element[[3]T]{name: e.name, ops: map[rma.Op]func(a, b [3]T) [3]T{}}
+	three.value = func(h uint64) [3]T { return [3]T{e.value(h), e.value(h >> 16), e.value(h >> 32)} }
+	for op, f := range e.ops {
+		three.ops[op] = func(a, b [3]T) [3]T { return [3]T{f(a[0], b[0]), f(a[1], b[1]), f(a[2], b[2])} }
+	}
+	return three
 }
 
 func complexes[T complex64 | complex128](name string) element[T] {

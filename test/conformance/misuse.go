@@ -209,12 +209,16 @@ func badLayouts(r *rig) {
 		"negative block":   rma.Indexed([]int{2, 2}, []int{0, -5}),
 		"missing stride":   rma.Strided([]int{2, 2}, []int{1}),
 		"box out of array": rma.Subarray([]int{3, 3}, []int{2, 2}, []int{2, 0}),
-		"another count":    rma.Vector(5, 1, 2),
 		"too far":          rma.Vector(2, 2, 99),
 	} {
 		both(why+" at the origin", bad, four)
 		both(why+" at the target", four, bad)
 	}
+	five := rma.Vector(5, 1, 2)
+	calls{
+		"a longer source":  w.PutLayout(src, five, peer, 0, four),
+		"a shorter result": w.GetLayout(src, four, peer, 0, five),
+	}.refused(rma.ErrRange)
 	both("both invalid", rma.Contiguous(-1), rma.Contiguous(-1))
 	for _, twice := range []rma.Layout{rma.Vector(2, 2, 1), rma.Indexed([]int{2, 2}, []int{5, 4}), rma.Strided([]int{2, 2}, []int{3, 3})} {
 		calls{

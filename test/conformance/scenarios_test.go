@@ -97,8 +97,8 @@ func TestSixtyFourRanks(t *testing.T) {
 				t.Fatalf("got %q (%v), want a count of %d", out, err, 64*crowdRounds)
 			}
 			t.Logf("the largest rank has %d KiB resident", resident)
-			if resident >= 20<<10 && !debug.Race {
-				t.Error("that is 20 MiB or more")
+			if resident >= 10<<10 && !debug.Race {
+				t.Error("that is 10 MiB or more")
 			}
 		})
 	}
@@ -106,7 +106,8 @@ func TestSixtyFourRanks(t *testing.T) {
 
 const crowdRounds = 10
 
-// crowd counts the ranks' turns at a mutex. It prints the count, and the most KiB that a rank has resident.
+// crowd counts the ranks' turns at a mutex. It prints the count, and the most KiB that a rank has resident beside
+// the pages of this large program, which all ranks share.
 func crowd(world *comm.Comm) error {
 	w, g := must(window.Allocate[int32](world, 1)), must(mutex.Create(world, 1))
 	m := must(g.Mutex(0, 0))
@@ -119,8 +120,13 @@ func crowd(world *comm.Comm) error {
 	check(cmp.Or(w.UnlockAll(), world.Barrier()))
 
 	resident := []int64{0}
-	_, after, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), "VmHWM:")
-	must(fmt.Sscan(after, &resident[0]))
+	status := string(must(os.ReadFile("/proc/self/status")))
+	for name, sign := range map[string]int64{"VmHWM:": 1, "RssFile:": -1} {
+		var kib int64
+		_, after, _ := strings.Cut(status, name)
+		must(fmt.Sscan(after, &kib))
+		resident[0] += sign * kib
+	}
 	check(comm.Allreduce(world, resident, resident, rma.Max))
 	if world.Rank() == 0 {
 		fmt.Println(w.Local()[0], resident[0])

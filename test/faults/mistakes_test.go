@@ -112,7 +112,10 @@ func needAClosedWindow(c *comm.Comm) error {
 	calls := []func(w *window.Window[int64]) error{
 		func(w *window.Window[int64]) error { return w.Fence() },
 		func(w *window.Window[int64]) error { check(w.Post([]int{0})); return w.Wait() },
-		func(w *window.Window[int64]) error { check(w.Start([]int{0})); return w.PutValue(1, 0, 0) },
+		func(w *window.Window[int64]) error {
+			check(w.Start([]int{0}))
+			return errors.Join(w.PutValue(1, 0, 0), w.Complete())
+		},
 	}
 	for _, call := range calls {
 		w := must(window.Allocate[int64](c, 1))

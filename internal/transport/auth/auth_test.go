@@ -3,6 +3,7 @@ package auth
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -120,7 +121,7 @@ func TestRefusals(t *testing.T) {
 		{name: "rank", server: func(c *Config) { c.Rank = 2 }, want: ErrWrongRank, words: []string{"rank 2, not 0"}},
 		{name: "size", server: func(c *Config) { c.Size = 5 }, want: rma.ErrMismatch, words: []string{"1 of 4", "0 of 5"}},
 		{name: "TLS", server: func(c *Config) { c.TLS = true }, want: rma.ErrMismatch, words: []string{"RMA_TLS=0", "RMA_TLS=1"}},
-		{name: "version", greeting: func(g *greeting) { g[atVersion] = 99 }, want: rma.ErrMismatch, words: []string{"version 99,", "version 2,"}},
+		{name: "version", greeting: func(g *greeting) { g[atVersion] = 99 }, want: rma.ErrMismatch, words: []string{"version 99,", fmt.Sprint("version ", Version, ",")}},
 		{name: "word", greeting: func(g *greeting) { clear(g[atArch:atRank]) }, want: rma.ErrMismatch, words: []string{"architecture word"}},
 		{name: "rank beyond size", greeting: func(g *greeting) { g[atRank] = 4 }, want: rma.ErrMismatch, words: []string{"rank 4 of 4"}},
 	} {
