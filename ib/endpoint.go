@@ -179,7 +179,7 @@ func (e *endpoint) Start(addresses [][]byte) error {
 	e.spawn(func() { transport.Serve(&e.cfg, source{e}) })
 	e.spawn(e.reapInBackground)
 	e.spawn(e.watchEvents)
-	e.spawn(e.deliverRelayed)
+	e.spawn(e.serveRelayed)
 	close(e.started)
 	return e.side.Start(sideAddresses)
 }

@@ -96,35 +96,57 @@ func hear[T any](l *link, step <-chan T, expired <-chan time.Time) (value T, err
 	case value = <-step:
 	case err = <-l.unfit:
 	case <-expired:
-		err = fmt.Errorf("%w: a read got no answer", errUnfit)
+		err = errNoAnswer
 	case <-l.down:
 		err = l.err
 	}
 	return value, err
 }
 
-// probe has the device read a byte of the peer's. The work has the number 0, and so counts for nothing.
+// probeReads is the most reads of a probe. The device would resend a lost one too late, but does so at once if the next
+// one arrives without it.
+const probeReads = 4
+
+// probe has the device read a byte of the peer's, and returns nil once all such reads are complete.
 func (l *link) probe() error {
-	e, qp := l.e, l.queuePairs[0]
+	e := l.e
 	e.outbox.sleepers.Add(1)
 	defer e.outbox.sleepers.Add(-1)
 	signal(e.outbox.wakeup)
-	qp.mu.Lock()
-	err := qp.err
-	if err == nil {
-		err = qp.pair.Post([]verbs.Work{{
-			ID: qp.id, Opcode: verbs.Read, Flags: verbs.Signaled, Remote: l.theirs.Landing, Key: l.theirs.Key, Count: 1,
-			Pieces: [verbs.Gather]verbs.Piece{{Addr: verbs.Address(qp.staging), Len: 1, Key: l.buffers.LocalKey}},
-		}})
-	}
-	if qp.mu.Unlock(); err != nil {
-		return err
-	}
-	status, err := hear(l, l.outcome, time.After(max(e.cfg.Timeout/30, time.Second)))
-	if err == nil && status != verbs.OK {
-		err = fmt.Errorf("%w: a read failed: %v", errUnfit, status)
+	err := l.postProbe()
+	for posted, complete := 1, 0; err == nil && complete < posted; {
+		var status verbs.Status
+		status, err = hear(l, l.outcome, time.After(max(e.cfg.Timeout/30, time.Second)/probeReads))
+		switch {
+		case errors.Is(err, errNoAnswer) && posted < probeReads:
+			posted, err = posted+1, l.postProbe()
+		case errors.Is(err, errNoAnswer):
+			if e.reapAll(); len(l.outcome) > 0 { // this process was stopped
+				err = nil
+			}
+		case err == nil && status != verbs.OK:
+			err = fmt.Errorf("%w: a read failed: %v", errUnfit, status)
+		default:
+			complete++
+		}
 	}
 	return err
+}
+
+var errNoAnswer = fmt.Errorf("%w: a read got no answer", errUnfit)
+
+// postProbe posts work with the number 0, which counts for nothing.
+func (l *link) postProbe() error {
+	qp := l.queuePairs[0]
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	if qp.err != nil {
+		return qp.err
+	}
+	return qp.pair.Post([]verbs.Work{{
+		ID: qp.id, Opcode: verbs.Read, Flags: verbs.Signaled, Remote: l.theirs.Landing, Key: l.theirs.Key, Count: 1,
+		Pieces: [verbs.Gather]verbs.Piece{{Addr: verbs.Address(qp.staging), Len: 1, Key: l.buffers.LocalKey}},
+	}})
 }
 
 // noteOutcome takes a completion of a link that is not up.

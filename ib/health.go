@@ -16,7 +16,13 @@ import (
 
 // watchEvents acts on what the device says of itself. A port that is down loses nothing if it is back within the timeout.
 func (e *endpoint) watchEvents() {
-	overdue := time.AfterFunc(math.MaxInt64, func() { e.fail(fmt.Errorf("port %d has been down for RMA_TIMEOUT", e.path.Port.Number)) })
+	overdue := time.AfterFunc(math.MaxInt64, func() {
+		for rank := range e.links { // the others are relayed, or will be
+			if l := &e.links[rank]; l.isUp.Load() && rank != e.cfg.Rank {
+				l.sever(e.fault(fmt.Errorf("port %d has been down for RMA_TIMEOUT", e.path.Port.Number)))
+			}
+		}
+	})
 	defer overdue.Stop()
 	for {
 		switch event, port, ok := e.device.NextEvent(); {
@@ -34,14 +40,18 @@ func (e *endpoint) watchEvents() {
 	}
 }
 
+// fault returns a cause of a loss for which no peer is to blame.
+func (e *endpoint) fault(err error) error {
+	return fmt.Errorf("%w: its device %s has failed: %w", transport.ErrIsolated, e.path.Device, err)
+}
+
 // fail gives up every peer, as the device can reach none. It does not wait.
 func (e *endpoint) fail(err error) {
 	e.failing.Do(func() {
 		e.spawn(func() {
-			cause := fmt.Errorf("%w: its device %s has failed: %w", transport.ErrIsolated, e.path.Device, err)
 			for rank := range e.links {
 				if l := &e.links[rank]; l.address.Pairs != 0 {
-					l.sever(cause)
+					l.sever(e.fault(err))
 				}
 			}
 		})

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
-	"github.com/onesided/onesided/internal/transport"
 )
 
 // inbox is the completion queue of all receive queues.
@@ -65,9 +64,7 @@ func (e *endpoint) deliver() bool {
 	}
 	batch, relayed := e.next()
 	for _, m := range relayed {
-		var h transport.Header
-		h.Decode((*[transport.HeaderSize]byte)(m.wire))
-		e.cfg.Receiver.Deliver(m.from, h, m.wire[transport.HeaderSize:])
+		e.links[m.from].deliverRelayed(m.wire)
 	}
 	for _, c := range batch {
 		switch l := &e.links[c.ID]; c.Status {
@@ -149,6 +146,7 @@ func (e *endpoint) report(l *link, cause error) {
 	case <-e.stop:
 		return
 	}
+	l.relay.atomics.Wait()
 	e.inbox.delivering.Lock()
 	defer e.inbox.delivering.Unlock()
 	e.deliver()

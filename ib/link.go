@@ -47,8 +47,9 @@ type link struct {
 func (l *link) init(e *endpoint, rank int) {
 	l.e, l.rank = e, rank
 	l.offered, l.ready = make(chan offer, 1), make(chan struct{}, 1)
-	l.probed, l.outcome = make(chan struct{}, 1), make(chan verbs.Status, 1)
+	l.probed, l.outcome = make(chan struct{}, 1), make(chan verbs.Status, probeReads)
 	l.sideLost, l.unfit = make(chan error, 1), make(chan error, 1)
+	l.relay.unpaid = make(chan struct{}, creditCount)
 	l.up, l.down = make(chan struct{}), make(chan struct{})
 }
 
@@ -158,7 +159,7 @@ func (l *link) failed(status verbs.Status) {
 	case !l.isUp.Load() && !l.e.cfg.Forced:
 		l.noteOutcome(status)
 	case l.e.portDown.Load():
-		l.e.fail(fmt.Errorf("port %d is down", l.e.path.Port.Number))
+		l.severAfter(sideGrace, l.e.fault(fmt.Errorf("port %d is down", l.e.path.Port.Number)))
 	default:
 		l.severAfter(sideGrace, fmt.Errorf("%s: work for world rank %d failed: %v (status %d)", l.e.path.Device, l.rank, status, uint32(status)))
 	}

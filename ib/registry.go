@@ -161,16 +161,16 @@ func (r *registry) expose(pieces [][]byte, headroom int) (blocks []*block, err e
 	return blocks, err
 }
 
-// access calls use with n bytes of exposed memory, and reports whether there are such.
-func (r *registry) access(key uint32, address uint64, n int, use func([]byte)) bool {
+// access returns n bytes of exposed memory, which stay so until their entry is released; or a nil entry.
+func (r *registry) access(key uint32, address uint64, n int) ([]byte, *entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := r.exposed[key]
 	if b == nil || address < b.start || address > b.end || uint64(n) > b.end-address {
-		return false
+		return nil, nil
 	}
-	use(b.mem[address-b.start:][:n])
-	return true
+	b.users.Add(1)
+	return b.mem[address-b.start:][:n], &b.entry
 }
 
 // probe finds out whether size more bytes can be locked. Only the kernel knows what the device's

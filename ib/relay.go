@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
 
@@ -21,6 +22,9 @@ type relay struct {
 	active    atomic.Bool
 	unflushed atomic.Uint64 // counts the writes
 	flushed   atomic.Uint64
+	unpaid    chan struct{}  // has a value for each message that the peer has not given credit for
+	delivered int            // guarded by inbox.delivering
+	atomics   sync.WaitGroup // the peer's that are under way here
 
 	mu      sync.Mutex
 	ticket  uint64
@@ -56,13 +60,48 @@ func (l *link) fallBack(why error) {
 }
 
 func (l *link) relayMessage(h *transport.Header, payload []byte, mode transport.Mode) bool {
+	select {
+	case l.relay.unpaid <- struct{}{}:
+	default:
+		if mode&transport.Wait == 0 {
+			return false
+		}
+		var expired <-chan time.Time
+		if mode&transport.Briefly != 0 {
+			expired = time.After(transport.Moment)
+		}
+		select {
+		case l.relay.unpaid <- struct{}{}:
+		case <-expired:
+			return false
+		case <-l.down:
+			return false
+		}
+	}
 	wire := make([]byte, transport.HeaderSize, transport.HeaderSize+len(payload))
 	h.Encode((*[transport.HeaderSize]byte)(wire))
-	return !isClosed(l.down) && l.e.side.Send(l.rank, transport.Header{Kind: sideMessage}, append(wire, payload...), mode&^transport.More)
+	sent := !isClosed(l.down) && l.e.side.Send(l.rank, transport.Header{Kind: sideMessage}, append(wire, payload...), mode&^transport.More)
+	if !sent {
+		<-l.relay.unpaid
+	}
+	return sent
+}
+
+// deliverRelayed delivers a message. The caller holds inbox.delivering.
+func (l *link) deliverRelayed(wire []byte) {
+	var h transport.Header
+	h.Decode((*[transport.HeaderSize]byte)(wire))
+	l.e.cfg.Receiver.Deliver(l.rank, h, wire[transport.HeaderSize:])
+	if l.relay.delivered++; l.relay.delivered%slotDebt == 0 {
+		l.e.spawn(func() { l.tell(sideCredit, nil) })
+	}
 }
 
 // ask has the peer do something, and returns its result.
 func (l *link) ask(h transport.Header, payload []byte) ([]byte, error) {
+	if isClosed(l.down) {
+		return nil, l.err
+	}
 	r, result := &l.relay, make(chan []byte, 1)
 	r.mu.Lock()
 	if r.ticket++; r.results == nil {
@@ -134,18 +173,36 @@ func (l *link) onRelayed(h transport.Header, payload []byte) (ok bool) {
 		e.inbox.mu.Unlock()
 		signal(e.inbox.relayed)
 		return true
+	case h.Kind == sideCredit:
+		ok = len(l.relay.unpaid) >= slotDebt
+		for i := 0; ok && i < slotDebt; i++ {
+			<-l.relay.unpaid
+		}
 	case h.Kind == sideWrite:
-		return e.registry.access(h.B, h.X, len(payload), func(mem []byte) { copy(mem, payload) })
+		mem, exposed := e.registry.access(h.B, h.X, len(payload))
+		if ok = exposed != nil; ok {
+			copy(mem, payload)
+			e.registry.release(exposed)
+		}
+	case h.Kind == sideRead && h.A == 0:
+		e.spawn(func() { answer(nil) })
+		return true
 	case h.Kind == sideRead && int64(h.A) <= int64(e.side.MaxPayload()):
-		var data []byte
-		if ok = h.A == 0 || e.registry.access(h.B, h.X, int(h.A), func(mem []byte) { data = bytes.Clone(mem) }); ok {
+		mem, exposed := e.registry.access(h.B, h.X, int(h.A))
+		if ok = exposed != nil; ok {
+			data := bytes.Clone(mem)
+			e.registry.release(exposed)
 			e.spawn(func() { answer(data) })
 		}
 	case h.Kind == sideAtomic && len(payload) == 2*wordSize && h.X%wordSize == 0 && (op == verbs.FetchAdd || op == verbs.CompareAndSwap):
 		own, operand, swap := remote{link: &e.links[e.cfg.Rank], chunks: chunks{h.X, 30, []uint32{h.B}}}, order.Uint64(payload), order.Uint64(payload[wordSize:])
-		if ok = e.registry.access(h.B, h.X, wordSize, func([]byte) {}); ok {
-			e.spawn(func() {
-				if old, err := own.atomic(op, 0, operand, swap); err != nil {
+		_, exposed := e.registry.access(h.B, h.X, wordSize)
+		if ok = exposed != nil; ok {
+			l.relay.atomics.Add(1)
+			e.spawn(func() { // it runs, as the link is severed before the endpoint stops
+				old, err := own.atomic(op, 0, operand, swap)
+				e.registry.release(exposed)
+				if l.relay.atomics.Done(); err != nil {
 					l.sever(err)
 				} else {
 					answer(order.AppendUint64(nil, old))
@@ -163,8 +220,8 @@ func (l *link) onRelayed(h transport.Header, payload []byte) (ok bool) {
 	return ok
 }
 
-// deliverRelayed delivers for the side channel, which must not call the layer above.
-func (e *endpoint) deliverRelayed() {
+// serveRelayed delivers for the side channel, which must not call the layer above.
+func (e *endpoint) serveRelayed() {
 	for {
 		select {
 		case <-e.stop:

@@ -87,8 +87,12 @@ func within(timeout time.Duration) func(*transport.Config) {
 func forced(cfg *transport.Config) { cfg.Forced = true }
 
 func TestStandInKeepsTheContract(t *testing.T) {
-	MakeUpCards(t, nil)
-	transporttest.Run(t, open)
+	for name, card := range map[string]map[string]string{"verbs": nil, "relayed": {"unrouted": "1"}} {
+		t.Run(name, func(t *testing.T) {
+			MakeUpCards(t, card)
+			transporttest.Run(t, open)
+		})
+	}
 }
 
 func TestStandInCardFails(t *testing.T) {
@@ -152,6 +156,22 @@ func TestStandInPairsWithoutAPathFallBack(t *testing.T) {
 			_ = r.World[0].Loss(1)
 			r.wantDead(t)
 		})
+	}
+}
+
+func TestStandInNoRelayedAtomicLandsAfterALoss(t *testing.T) {
+	r := onCards(t, within(time.Minute), map[string]string{"unrouted": "1"}, nil)
+	r.put(t, make([]byte, 8), 0)
+	own := r.target.links[1].queuePairs[0]
+	own.mu.Lock()
+	go func() { _, _ = r.FetchAdd(0, 5) }()
+	time.Sleep(20 * time.Millisecond)
+	r.target.Evict(0, nil)
+	time.AfterFunc(50*time.Millisecond, own.mu.Unlock)
+	_ = r.World[1].Loss(0)
+	atLoss := r.mem[0]
+	if time.Sleep(100 * time.Millisecond); r.mem[0] != atLoss {
+		t.Error("the word has changed since")
 	}
 }
 

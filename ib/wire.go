@@ -40,6 +40,7 @@ const (
 	sideProbed             // the sender's device has reached this one
 	sideUnfit              // the payload says why the devices cannot reach each other; the kinds below take over
 	sideMessage            // the payload is a message's header and payload
+	sideCredit             // for slotDebt of those
 	sideWrite              // X: address; B: key
 	sideRead               // X, B: the same; A: bytes; Y: ticket
 	sideAtomic             // X, B, Y: the same; A: the opcode; the payload is its two operands

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/onesided/onesided/internal/settings"
+	"github.com/onesided/onesided/internal/sys"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -52,7 +53,7 @@ func launcher() starter {
 		return startPMIPort
 	case isSet("OMPI_COMM_WORLD_SIZE"):
 		return startOpenMPI
-	case servesPMIx() && !isSet("RMA_ROOT") && (!inSlurmStep() || !strings.HasPrefix(settings.Text("PMIX_NAMESPACE"), "slurm.")):
+	case servesPMIx() && (!inSlurmStep() || !strings.HasPrefix(settings.Text("PMIX_NAMESPACE"), "slurm.")):
 		return func(s settings.Settings) (Job, error) { return startPMIx(s, adviseRoot("RMA_RANK, RMA_SIZE, ")) }
 	case inSlurmStep():
 		if settings.Text("SLURM_STEP_NUM_TASKS") == "1" {
@@ -106,7 +107,7 @@ func startOpenMPI(s settings.Settings) (Job, error) {
 		return nil, err
 	case isSet("RMA_ROOT") || p.size == 1:
 		return startAtRoot(p, s)
-	case settings.Text("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(p.size):
+	case sys.SharedMemory && settings.Text("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(p.size):
 		return startOnHost(p, s)
 	case servesPMIx():
 		return startPMIx(s, adviseRoot(""))

@@ -60,17 +60,19 @@ func startAtRoot(p place, s settings.Settings) (Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return startAt(address, p, s)
+	return startAt(address, "RMA_ROOT="+address, "", p, s)
 }
 
-func startAt(address string, p place, s settings.Settings) (Job, error) {
+// startAt starts a rank whose hub has an address and a name. Jobs with one RMA_SECRET but different ids stay apart.
+func startAt(address, name, id string, p place, s settings.Settings) (Job, error) {
 	if !isSet("RMA_SECRET") {
 		return nil, settings.Bad("RMA_SECRET", "", "the same random text on all ranks, such as the output of openssl rand -hex 32")
 	}
-	h, err := tcpHub(address, settings.Text("RMA_SECRET"), s.TLS.Or(true))
+	h, err := tcpHub(address, settings.Text("RMA_SECRET")+id, s.TLS.Or(true))
 	if err != nil {
 		return nil, err
 	}
+	h.name = name
 	return h.start(p, s)
 }
 
@@ -81,7 +83,7 @@ func tcpHub(address, password string, tls bool) (hub, error) {
 		return hub{}, fmt.Errorf("%w: RMA_SECRET: %w", rma.ErrArg, err)
 	}
 	return hub{
-		name:   "RMA_ROOT=" + address,
+		name:   address,
 		key:    key,
 		tls:    tls,
 		listen: func() (net.Listener, error) { return listenTCP(address) },

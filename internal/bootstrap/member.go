@@ -21,6 +21,7 @@ type member struct {
 	place
 	root    int
 	timeout time.Duration
+	slack   time.Duration // is waited beyond that
 }
 
 // dialRoot connects to rank 0, which may not be there yet.
@@ -70,7 +71,11 @@ func (m *member) Exchange(mine []byte) ([][]byte, error) {
 
 // swap gives the root a part, and returns its answer.
 func (m *member) swap(mine []byte) ([]byte, error) {
-	answer, err := m.ask(frame{kindPart, mine}, deadline(m.timeout))
+	end := deadline(m.timeout)
+	if m.timeout > 0 {
+		end = end.Add(m.slack)
+	}
+	answer, err := m.ask(frame{kindPart, mine}, end)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		if answer, err = m.ask(frame{kind: kindGiveUp}, deadline(lastWord)); err != nil || answer.kind != kindFailure {
 			return nil, errMissing(m.root, 1, m.timeout)

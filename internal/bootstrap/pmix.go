@@ -1,9 +1,13 @@
 package bootstrap
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -16,10 +20,12 @@ import (
 type pmixStore struct {
 	place
 	way
-	client pmix.Client
-	rounds int
-	broken atomic.Bool // a call has failed, and may still be waiting
-	closed atomic.Bool
+	client     pmix.Client
+	session    int
+	rounds     int
+	broken     atomic.Bool // a call has failed, and may still be waiting
+	exchanging atomic.Bool
+	closed     atomic.Bool
 }
 
 // startPMIx starts a rank through PMIx. If the library cannot be loaded, it returns what without makes of the reason.
@@ -31,7 +37,7 @@ func startPMIx(s settings.Settings, without func(why error) (Job, error)) (Job, 
 	if err := takePMIx(); err != nil {
 		return nil, err
 	}
-	store := &pmixStore{way: wayOf(s), client: client}
+	store := &pmixStore{way: wayOf(s), client: client, session: countSession()}
 	store.place, err = bounded(store, s.Timeout, func() (p place, err error) {
 		if p.rank, p.size, err = client.Init(); err != nil {
 			return p, err
@@ -42,6 +48,20 @@ func startPMIx(s settings.Settings, without func(why error) (Job, error)) (Job, 
 		return nil, err
 	}
 	return store.begin(store.place, store, nil)
+}
+
+// countSession returns how many programs have been this rank before, as in a script. A server would give their values
+// for the same keys. Each leaves an empty file in the server's folder, which ends with the launcher.
+func countSession() (n int) {
+	rank := sha256.Sum256(values("PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_URI2", "PMIX_SERVER_URI4"))
+	for ; isSet("PMIX_SERVER_TMPDIR"); n++ {
+		f, err := os.OpenFile(filepath.Join(settings.Text("PMIX_SERVER_TMPDIR"), fmt.Sprintf("onesided.%x.%d", rank[:8], n)), os.O_CREATE|os.O_EXCL, 0o600)
+		if !errors.Is(err, fs.ErrExist) {
+			f.Close() // without the file, only a first program works
+			break
+		}
+	}
+	return n
 }
 
 // bounded makes calls of the library, and translates their error. Not every server honours a timeout.
@@ -66,7 +86,7 @@ func bounded[T any](s *pmixStore, timeout time.Duration, calls func() (T, error)
 			return o.value, o.err
 		}
 		if s.broken.Store(true); !status.Timeout() {
-			return none, fmt.Errorf("%w: the launcher's PMIx server, or another rank: %w", rma.ErrRankFailed, status)
+			return none, fmt.Errorf("%w: the PMIx server of PMIX_NAMESPACE, or another rank: %w", rma.ErrRankFailed, status)
 		}
 	case <-expired:
 		s.broken.Store(true)
@@ -75,8 +95,10 @@ func bounded[T any](s *pmixStore, timeout time.Duration, calls func() (T, error)
 }
 
 func (s *pmixStore) Exchange(mine []byte) ([][]byte, error) {
+	s.exchanging.Store(true)
+	defer s.exchanging.Store(false)
 	s.rounds++
-	key, seconds := fmt.Sprint("onesided.", s.rounds), int(min(math.Ceil(s.timeout.Seconds()), math.MaxInt32))
+	key, seconds := fmt.Sprint("onesided.", s.session, ".", s.rounds), int(min(math.Ceil(s.timeout.Seconds()), math.MaxInt32))
 	return bounded(s, s.timeout, func() ([][]byte, error) {
 		s.request(len(mine), 0)
 		if err := s.client.Put(key, mine); err != nil {
@@ -105,7 +127,7 @@ func (s *pmixStore) Abort(code int) {
 
 // Close leaves the session of a rank that has failed open, which the launcher takes as a failure.
 func (s *pmixStore) Close(orderly bool) (err error) {
-	if !s.closed.Swap(true) && orderly && !s.broken.Load() {
+	if !s.closed.Swap(true) && orderly && !s.broken.Load() && !s.exchanging.Load() {
 		_, err = bounded(s, s.timeout, func() (struct{}, error) { return struct{}{}, s.client.Finalize() })
 	}
 	return err

@@ -17,6 +17,8 @@ import (
 type root struct {
 	noLauncher
 	timeout   time.Duration
+	slack     time.Duration // is waited beyond that
+	isParent  bool          // its members cannot come again
 	self      int
 	expected  []int // the members, ascending
 	limit     int   // of the bytes of a part
@@ -118,7 +120,7 @@ func (r *root) answer(result func(rank int) []byte, err error) {
 func (r *root) gather() ([][]byte, error) {
 	var expired <-chan time.Time
 	if r.timeout > 0 {
-		expired = time.After(r.timeout)
+		expired = time.After(r.timeout + r.slack)
 	}
 	parts := make([][]byte, len(r.members)) // nil where none has come
 	for missing := len(r.expected); missing > 0; {
@@ -137,7 +139,7 @@ func (r *root) gather() ([][]byte, error) {
 			continue
 		}
 		switch rank := e.from.Rank; {
-		case e.err != nil && r.complete:
+		case e.err != nil && (r.complete || r.isParent):
 			return nil, errLeft(rank)
 		case e.err != nil:
 			r.members[rank], parts[rank] = nil, nil
@@ -180,7 +182,7 @@ func (r *root) overdue(parts [][]byte, missing int) error {
 }
 
 // tell sends a frame to a member. It hangs up on one that cannot be told, which read then reports.
-func tell(conn *auth.Conn, f frame, end time.Time) {
+func tell(conn net.Conn, f frame, end time.Time) {
 	err := conn.SetWriteDeadline(end)
 	if err == nil {
 		_, err = conn.Write(f.encode())

@@ -28,7 +28,11 @@ func startSlurm(s settings.Settings) (Job, error) {
 	}
 	withoutPMI := func(why error) (Job, error) {
 		if address, ok := slurmRoot(); ok && isSet("RMA_SECRET") {
-			return startAt(address, p, s)
+			job, err := startAt(address, address+", which follows from Slurm's variables (RMA_ROOT chooses another)", string(values("SLURM_JOB_ID", "SLURM_STEP_ID")), p, s)
+			if err != nil && servesPMIx() {
+				err = fmt.Errorf("%w; and %s", err, why.Error())
+			}
+			return job, err
 		}
 		return nil, fmt.Errorf("%w; or use srun --mpi=pmi2; or set RMA_SECRET to the same random text on all ranks", why)
 	}

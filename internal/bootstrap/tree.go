@@ -109,8 +109,8 @@ type tree struct {
 	below *root   // nil without children
 }
 
-// connect takes two exchanges. In the first, ranks tell their public keys and hosts. In the second, a parent tells where it
-// listens, and gives each child the key of that port, hidden by their link key.
+// connect takes three exchanges. In the first, ranks tell their public keys and hosts. In the second, a parent tells where it
+// listens, and gives each child the key of that port, hidden by their link key. The third fails if a child could not connect.
 func (t *tree) connect(w way) error {
 	private, err := ecdh.X25519().GenerateKey(rand.Reader)
 	if err != nil {
@@ -128,16 +128,17 @@ func (t *tree) connect(w way) error {
 		}
 		oneHost = oneHost && (i == 0 || bytes.HasPrefix(hello, host[:]))
 	}
-	parent, children := t.family()
+	_, children := t.family()
 	cfg := auth.Config{Secret: randomSecret(), Purpose: "start-up tree", Rank: t.rank, Size: t.size, Arch: arch.Local()}
 	var mine []byte
 	if children != nil {
-		listeners, err := tcp.Listen(w.iface, oneHost)
+		listeners, err := w.listen(oneHost)
 		if err != nil {
 			return err
 		}
 		cfg.TLS = isRemote(listeners[0].Addr().String())
 		t.below = newRoot(listeners, cfg, children, packedLimit(t.size), w)
+		t.below.isParent, t.below.slack = true, t.slack()
 		for _, link := range links[1:] {
 			subtle.XORBytes(link, link, cfg.Secret)
 			mine = append(mine, link...)
@@ -147,26 +148,59 @@ func (t *tree) connect(w way) error {
 		}
 	}
 	offers, err := t.Exchange(mine)
-	if err != nil || t.rank == 0 {
-		return err
+	if err == nil && t.rank > 0 {
+		err = t.dialParent(offers[0], links[0], cfg, w)
 	}
+	if err == nil {
+		_, err = t.Exchange(nil)
+	}
+	return err
+}
+
+// slack is what a rank waits for its children beyond the timeout. Those further down give up first, as they know who is missing.
+func (p place) slack() time.Duration {
+	if p.rank == 0 {
+		return mostLevels * levelTime
+	}
+	p.rank, _ = p.family()
+	return p.slack() - levelTime
+}
+
+const (
+	mostLevels = 5 // enough for MaxRanks
+	levelTime  = 500 * time.Millisecond
+)
+
+func (t *tree) dialParent(offer, link []byte, cfg auth.Config, w way) error {
+	parent, _ := t.family()
 	_, siblings := place{parent, t.size}.family()
-	if len(offers[0]) <= len(siblings)*secretSize {
+	if len(offer) <= len(siblings)*secretSize {
 		return errGarbled
 	}
-	subtle.XORBytes(links[0], links[0], offers[0][slices.Index(siblings, t.rank)*secretSize:][:secretSize])
-	addresses := string(offers[0][len(siblings)*secretSize:])
-	cfg.Secret, cfg.TLS = links[0], isRemote(addresses)
+	subtle.XORBytes(link, link, offer[slices.Index(siblings, t.rank)*secretSize:][:secretSize])
+	addresses := string(offer[len(siblings)*secretSize:])
+	cfg.Secret, cfg.TLS = link, isRemote(addresses)
 	conn, err := dialAny(strings.Fields(addresses), cfg, parent, w)
 	if err != nil {
 		return blame(parent, fmt.Errorf("%w, or cannot be reached: %w; RMA_IFACE chooses the interface or subnet", rma.ErrRankFailed, err))
 	}
-	t.above = &member{conn: conn, place: t.place, root: parent, timeout: w.timeout}
+	t.above = &member{conn: conn, place: t.place, root: parent, timeout: w.timeout, slack: (mostLevels + 1) * levelTime}
 	return nil
 }
 
+// listen opens a parent's ports. On Linux, a family on one host needs no network.
+func (w way) listen(oneHost bool) ([]net.Listener, error) {
+	if oneHost && sys.SharedMemory {
+		l, err := net.Listen("unix", "@onesided-tree-"+rand.Text())
+		return []net.Listener{l}, err
+	}
+	return tcp.Listen(w.iface, oneHost)
+}
+
 // isRemote reports whether the traffic to some addresses may cross a network, where it could be altered.
-func isRemote(addresses string) bool { return !strings.HasPrefix(addresses, "127.") }
+func isRemote(addresses string) bool {
+	return addresses[0] != '@' && !strings.HasPrefix(addresses, "127.")
+}
 
 // dialAny returns the first connection to a rank that works. Each address has a head start on the next.
 func dialAny(addresses []string, cfg auth.Config, rank int, w way) (net.Conn, error) {
@@ -181,14 +215,22 @@ func dialAny(addresses []string, cfg auth.Config, rank int, w way) (net.Conn, er
 	end, failures := deadline(w.timeout), make([]error, len(addresses))
 	for i, address := range addresses {
 		attempts.Go(func() {
-			stop := func() bool { return true }
-			conn, err := greet(func(end time.Time) (net.Conn, error) {
-				conn, err := (&net.Dialer{Deadline: end}).DialContext(ctx, "tcp", address)
-				if err == nil {
+			stop, network := func() bool { return true }, "tcp"
+			if address[0] == '@' {
+				network = "unix"
+			}
+			var reached bool
+			dial := func(end time.Time) (net.Conn, error) {
+				conn, err := (&net.Dialer{Deadline: end}).DialContext(ctx, network, address)
+				if reached = err == nil; reached {
 					stop = context.AfterFunc(ctx, func() { conn.Close() })
 				}
 				return conn, err
-			}, cfg, rank, end, w.counts)
+			}
+			conn, err := greet(dial, cfg, rank, end, w.counts)
+			for tries := 1; tries < 4 && err != nil && reached; tries++ { // a crowded parent drops a slow handshake
+				conn, err = greet(dial, cfg, rank, end, w.counts)
+			}
 			if failures[i] = err; stop() && err == nil {
 				decided.Do(func() { winner, conn = conn, nil; cancel() })
 			}
@@ -217,7 +259,7 @@ func (t *tree) Allgather(mine []byte) (_ [][]byte, err error) {
 	if t.above != nil && err == nil {
 		packed, err = t.above.swap(packed)
 	} else if t.above != nil {
-		_, _ = t.above.conn.Write(failureFrame(err, t.rank).encode()) // else it sees this rank leave
+		tell(t.above.conn, failureFrame(err, t.rank), deadline(lastWord))
 	}
 	if t.below != nil {
 		t.below.answer(func(int) []byte { return packed }, err)

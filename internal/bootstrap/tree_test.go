@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"bytes"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -80,4 +81,29 @@ func TestSlurmsFirstNode(t *testing.T) {
 			t.Errorf("%s: got %s", list, got)
 		}
 	}
+}
+
+func TestALateRankInTheTreeIsNamed(t *testing.T) {
+	const size, late = 20, 2
+	h, _ := testHub(t)
+	var others sync.WaitGroup
+	others.Add(size - 1)
+	eachRank(t, size, func(rank int) (Job, error) {
+		j, err := h.open(place{rank, size}, within(0))
+		if err == nil { // only now, as start-up may be slow
+			tr := j.(*job).medium.(*tree)
+			if tr.below != nil {
+				tr.below.timeout = time.Millisecond
+			}
+		}
+		return j, err
+	}, func(job Job) {
+		if job.Rank() == late {
+			others.Wait()
+			return
+		}
+		defer others.Done()
+		_, err := job.Allgather(nil)
+		expect(t, err, rma.ErrTimeout, late)
+	})
 }

@@ -374,6 +374,7 @@ func (v *View) Abort(code int) {
 		case <-sent:
 		case <-time.After(time.Second):
 		}
+		time.Sleep(sys.SendDelay)
 		v.exit(code)
 	})
 }

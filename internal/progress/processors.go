@@ -76,8 +76,8 @@ func CheckProcessors() { processors.check() }
 func (s *spares) spare(servers int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.users++; s.users == 1 {
-		s.program = runtime.GOMAXPROCS(0)
+	if s.users++; runtime.GOMAXPROCS(0) != s.raised {
+		s.program, s.raised, s.automatic = runtime.GOMAXPROCS(0), 0, false
 	}
 	want := 2
 	if servers > 0 {

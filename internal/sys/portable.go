@@ -16,6 +16,9 @@ import (
 // SharedMemory says that processes of one host can map each other's memory.
 const SharedMemory = false
 
+// SendDelay is how long a process must live on for what it has sent to leave.
+const SendDelay = 50 * time.Millisecond
+
 // Allowed returns the processors that this process may run on.
 func Allowed() (Cores, error) {
 	cores := make(Cores, (runtime.NumCPU()+7)/8)
@@ -26,7 +29,7 @@ func Allowed() (Cores, error) {
 }
 
 // Pin cannot bind a thread here.
-func Pin([]int) (undo func(), err error) { return nil, errors.ErrUnsupported }
+func Pin([]int) (undo func(), err error) { return nil, errors.New("that needs Linux") }
 
 // Move leaves the thread where it is.
 func Move() {}

@@ -330,7 +330,7 @@ func (l *link) tryPush(always bool) bool {
 	defer l.mu.Unlock()
 	if (l.replySize > 0 || always && l.buffer != nil) && l.w.g.Reachable(l.rank) == nil {
 		if l.hasty = l.hasCredit(); l.hasty {
-			l.keepFault(l.push(0)) // for the flush
+			_ = l.push(0) // the batch stays, or the link reports it
 		}
 		l.hasty = false
 		return l.replySize == 0

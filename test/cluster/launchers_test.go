@@ -86,6 +86,12 @@ func TestLaunchersOnTwoHosts(t *testing.T) {
 		many := strings.NewReplacer(":2", ":10", "-n 4", "-n 20").Replace(mpirun)
 		contains(t, launch(t, many, build(t, "build", "examples/counter")).succeeds(), "ok: ")
 	})
+	t.Run("Open MPI with a script", func(t *testing.T) {
+		counter := build(t, "build", "examples/counter")
+		if out := launch(t, mpirun+"sh -ec", counter+";"+counter).succeeds(); strings.Count(out, "ok: ") != 2 {
+			t.Error(out)
+		}
+	})
 	t.Run("Open MPI's abort", func(t *testing.T) {
 		p := launch(t, mpirun, self, "rank", "abort")
 		if out := p.fails(); p.ProcessState.ExitCode() != 7 {

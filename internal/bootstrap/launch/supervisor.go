@@ -182,7 +182,9 @@ func (s *supervisor) finish(ctx context.Context) {
 	for _, p := range s.ranks {
 		p.KillRest()
 		deadline := time.Now().Add(drainTime)
-		_, _ = p.stdout.SetReadDeadline(deadline), p.stderr.SetReadDeadline(deadline) // pipes have deadlines, except on Windows
+		if cmp.Or(p.stdout.SetReadDeadline(deadline), p.stderr.SetReadDeadline(deadline)) != nil { // on Windows
+			defer time.AfterFunc(10*drainTime, func() { p.stdout.Close(); p.stderr.Close() }).Stop()
+		}
 	}
 	written := make(chan error, 1)
 	reported := s.job.KeepGoing && !s.aborted && !s.interrupted

@@ -6,5 +6,5 @@ import "errors"
 
 // Load returns an error, as this program cannot load a library.
 func Load(string) (Client, error) {
-	return nil, errors.New("this program was built without cgo: build it on Linux with CGO_ENABLED=1 and a C compiler")
+	return nil, errors.New("this program cannot load libpmix: build it for Linux, with CGO_ENABLED=1 and a C compiler")
 }

@@ -10,10 +10,10 @@ package pmix
 #include <stdlib.h>
 #include <string.h>
 
-// The layouts and numbers are those of the PMIx standard's ABI, which versions 2 to 5 share.
+// The layouts and numbers are those of the PMIx standard's ABI, which versions 3 to 5 share.
 typedef struct { char name[256]; uint32_t rank; } proc;
 typedef struct { char *bytes; size_t size; } blob;
-typedef struct { uint16_t type; union { bool flag; int integer; uint32_t u32; blob blob; void *widest[3]; }; } value;
+typedef struct { uint16_t type; union { bool flag; int integer; uint32_t u32; blob blob; void *widest[3]; uint64_t aligned; }; } value;
 typedef struct { char key[512]; uint32_t flags; value value; } info;
 enum { BOOL = 1, INT = 6, UINT32 = 14, BLOB = 27, GLOBAL = 3, BAD_TYPE = -18 };
 #define WILDCARD (UINT32_MAX - 1)

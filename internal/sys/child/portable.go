@@ -14,8 +14,8 @@ import (
 // HasSocket says that a Process inherits no socket.
 const HasSocket = false
 
-// Relayed is empty, since children are in the launcher's group, and get its terminal's signals.
-var Relayed []os.Signal
+// Relayed has the signal that would else end the launcher, and leave its children.
+var Relayed = []os.Signal{syscall.SIGQUIT}
 
 // A Process is a plain child. The functions here mean what they do on Linux, as far as that can be done.
 type Process struct {
@@ -25,8 +25,12 @@ type Process struct {
 
 func Start(cmd *exec.Cmd, start func() error) (*Process, error) { return &Process{cmd: cmd}, start() }
 
-// Signal fails on Windows for all signals but SIGKILL.
-func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+// Signal leaves out those of the terminal, as the child is in the launcher's group and has them already.
+func (p *Process) Signal(sig syscall.Signal) {
+	if sig != syscall.SIGINT && sig != syscall.SIGQUIT {
+		_ = p.cmd.Process.Signal(sig) // Windows has only SIGKILL
+	}
+}
 
 func (*Process) KillRest()                         {}
 func (*Process) Close() error                      { return nil }

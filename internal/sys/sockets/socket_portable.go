@@ -21,8 +21,6 @@ const (
 	bufferSize = 256 << 10
 	// inFlight bounds what the buffers of both ends, and of their kernels, hold. A kernel may double the size that it is asked for.
 	inFlight = 8 * bufferSize
-	// linger is how long the peer gets to close first, since nothing tells when it has all.
-	linger = 2 * time.Second
 )
 
 type socket struct {
@@ -33,9 +31,9 @@ type socket struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	in, out bytes.Buffer
-	inErr   error     // follows in
-	outErr  error     // nothing more is taken
-	flushed time.Time // when the outgoing stream ended
+	inErr   error // follows in
+	outErr  error // nothing more is taken
+	ending  bool  // Disconnect has set the deadline
 	closed  bool
 	set     *Set
 	id      int
@@ -51,12 +49,12 @@ func Tune(string, string, syscall.RawConn) error { return nil }
 func Detach(conn net.Conn) (Socket, error) {
 	s := &socket{conn: conn.(*net.TCPConn), room: make(chan struct{}, 1)}
 	s.changed.L = &s.mu
-	return s, nil
+	return s, conn.SetDeadline(time.Time{})
 }
 
 func (s *socket) Start() (owns bool) {
 	// If one of these fails, so does the first read.
-	_ = errors.Join(s.conn.SetDeadline(time.Time{}), s.conn.SetReadBuffer(bufferSize), s.conn.SetWriteBuffer(bufferSize))
+	_ = errors.Join(s.conn.SetReadBuffer(bufferSize), s.conn.SetWriteBuffer(bufferSize))
 	s.workers.Go(s.read)
 	s.workers.Go(s.write)
 	return true
@@ -94,7 +92,6 @@ func (s *socket) write() {
 		}
 	}
 	_ = s.conn.CloseWrite() // it fails only if the connection has ended
-	s.flushed = time.Now()
 	signal(s.room)
 }
 
@@ -163,14 +160,8 @@ func (s *socket) Unread() int {
 	return s.in.Len()
 }
 
-func (s *socket) Delivered() bool {
-	if s == None {
-		return true
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return !s.flushed.IsZero() && time.Since(s.flushed) > linger
-}
+// Delivered cannot know, so the peer has to close first.
+func (s *socket) Delivered() bool { return s == None }
 
 func (*socket) Unacknowledged() int     { return inFlight }
 func (*socket) Retransmitting() bool    { return false }
@@ -188,7 +179,13 @@ func (s *socket) CloseWrite() {
 
 // Disconnect leaves the goroutines a moment for what has arrived, and for last words.
 func (s *socket) Disconnect() {
-	if s.CloseWrite(); s != None {
+	if s.CloseWrite(); s == None {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ending {
+		s.ending = true
 		_ = s.conn.SetDeadline(time.Now().Add(20 * time.Millisecond)) // it fails only after Close
 	}
 }

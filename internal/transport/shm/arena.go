@@ -56,17 +56,21 @@ func openArena(rank int) (*arena, error) {
 		return nil, fmt.Errorf("%w: memfd_create: %w", rma.ErrUnsupported, err)
 	}
 	a := &arena{fd: fd, files: map[int]*file{}, pages: map[uint64]int{}, end: uint64(controlSize)}
-	if err = a.reserve(&file{fd: fd}, 0, controlSize); err == nil {
+	own := &file{fd: fd}
+	if err = a.reserve(own, 0, keyAlign); err == nil && !own.punch(0, keyAlign) {
+		a.private = map[uint64][]byte{}
+	}
+	if err == nil {
+		err = a.reserve(own, 0, controlSize)
+	}
+	if err == nil {
 		a.own, err = a.adopt(rank, fd)
 	}
 	if err != nil {
 		unix.Close(fd)
 		return nil, err
 	}
-	if !a.own.punch(uint64(controlSize-keyAlign), keyAlign) { // these are still zero
-		a.private = map[uint64][]byte{}
-	}
-	return a, a.reserve(a.own, uint64(controlSize-keyAlign), keyAlign)
+	return a, nil
 }
 
 func roundUp(n, unit uint64) uint64 { return (n + unit - 1) &^ (unit - 1) }

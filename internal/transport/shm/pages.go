@@ -6,6 +6,8 @@ import (
 	"errors"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/onesided/onesided/rma"
 )
 
 // Sandboxes may lack the calls that reserve a file's pages, or give them back.
@@ -47,6 +49,10 @@ func (a *arena) allocatePrivate(n int) ([]byte, error) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.closed {
+		retire(mem)
+		return nil, rma.ErrClosed
+	}
 	a.private[addressOf(mem)] = mem
 	return mem[:n:n], nil
 }
