@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"time"
 
 	"github.com/onesided/onesided/ib/internal/verbs"
 
+	"github.com/onesided/onesided/internal/settings"
 	"github.com/onesided/onesided/internal/transport"
 )
 
@@ -65,4 +67,11 @@ func (e *endpoint) poll(q *verbs.Queue, into *[verbs.Batch]verbs.Completion) []v
 		e.fail(err)
 	}
 	return batch
+}
+
+// ackTimeoutFor returns the least exponent with which the device's seven tries last as long as a peer may be silent. Each
+// waits 4.096 µs times 2 to that power. A device cannot wait for ever and still resend, so no limit counts as the default.
+func ackTimeoutFor(timeout time.Duration) int {
+	const tries, unit = 7, 4096 * time.Nanosecond
+	return min(max(bits.Len64(uint64((cmp.Or(timeout, settings.DefaultTimeout)-1)/(tries*unit))), 12), 31)
 }

@@ -1,14 +1,11 @@
 package ib
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/onesided/onesided/internal/settings"
 )
@@ -58,13 +55,6 @@ func readOptions() (options, error) {
 		size(&o.chunk, "RMA_IB_CHUNK", 64<<10),
 	)
 	return o, err
-}
-
-// ackTimeoutFor returns the least exponent with which the device's seven tries last as long as a peer may be silent. Each
-// waits 4.096 µs times 2 to that power. A device cannot wait for ever and still resend, so no limit counts as the default.
-func ackTimeoutFor(timeout time.Duration) int {
-	const tries, unit = 7, 4096 * time.Nanosecond
-	return min(max(bits.Len64(uint64((cmp.Or(timeout, settings.DefaultTimeout)-1)/(tries*unit))), 12), 31)
 }
 
 // parseSize reads a number of bytes, with K, M or G for a power of 1024.

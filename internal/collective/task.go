@@ -75,7 +75,7 @@ func (c *Team) Start(t *Task, status error) (*request.State, error) {
 	} else if t.isShort() && datatype.Overlap(t.Dst, t.Src.Bytes) { // a later run needs the input again
 		t.Src.Bytes = append(datatype.NewBytes(len(t.Src.Bytes))[:0], t.Src.Bytes...)
 	}
-	engine := &c.g.Node.Progress
+	engine, short := &c.g.Node.Progress, t.isShort()
 	if t.Kind == Ibarrier {
 		engine.FlushHeld()
 	}
@@ -91,7 +91,7 @@ func (c *Team) Start(t *Task, status error) (*request.State, error) {
 		c.tail.next = t
 	}
 	c.tail = t
-	if c.queue.Unlock(); t.isShort() {
+	if c.queue.Unlock(); short {
 		c.advance()
 	}
 	if !t.state.Finished() {
