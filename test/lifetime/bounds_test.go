@@ -32,7 +32,7 @@ func heapInUse() uint64 {
 }
 
 func TestAStalledRankCostsBoundedMemory(t *testing.T) {
-	jobtest.Job{Program: "stalled", Ranks: 2, Env: []string{"RMA_TRANSPORT=shm"}}.Succeed(t)
+	jobtest.Job{Program: "stalled", Ranks: 2, Env: []string{"RMA_TRANSPORT=shm", "RMA_TIMEOUT=0"}}.Succeed(t)
 }
 
 // Rank 1 is stopped while it sleeps in WaitNotify, and for a mutex.
