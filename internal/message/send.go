@@ -1,6 +1,8 @@
 package message
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 
@@ -230,21 +232,31 @@ func (m *Matcher) Exchange(out Data, to, sendTag int, in Data, from, recvTag int
 	if from == ProcNull {
 		return nullStatus, group.Blame(to, m.Send(out, to, sendTag))
 	}
+	if to == ProcNull {
+		return m.Receive(in, from, recvTag)
+	}
 	if datatype.Overlap(out.Bytes, in.Bytes) {
-		out.Bytes = append([]byte(nil), out.Bytes...)
+		out.Bytes = bytes.Clone(out.Bytes)
+	}
+	flags := uint8(flagAwaited)
+	if len(out.Bytes) > eagerLimit {
+		flags |= flagExchanging
+	}
+	offer, err := m.startSend(out, to, sendTag, flags, 0)
+	if err != nil {
+		return NoStatus, group.Blame(to, err)
+	}
+	if offer == nil {
+		return m.Receive(in, from, recvTag)
 	}
 	t := spareTransfers.Get().(*transfer)
 	defer t.recycle()
 	m.startReceive(t, in, from, recvTag, 0)
-	sendErr := m.Send(out, to, sendTag)
-	if sendErr != nil {
+	if err = m.endSend(offer, "its message to be received"); err != nil {
 		m.mu.Lock()
 		m.cancel(t)
 		m.mu.Unlock()
 	}
 	m.await(t, "a message", from)
-	if sendErr != nil {
-		return t.status(), group.Blame(to, sendErr)
-	}
-	return t.status(), t.err
+	return t.status(), cmp.Or(group.Blame(to, err), t.err)
 }

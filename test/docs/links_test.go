@@ -84,3 +84,11 @@ func TestBrokenLinksAreFound(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEmpiSnippetIsFromTheExample(t *testing.T) {
+	example, err := os.ReadFile(root + "/examples/empi/main.go")
+	blocks := readPage(t, root+"/docs/running.md").blocks[""]
+	if err != nil || len(blocks) != 1 || !strings.Contains(strings.ReplaceAll(string(example), "\n\t", "\n"), strings.TrimSpace(blocks[0].text)) {
+		t.Errorf("the snippet is %v; error %v", blocks, err)
+	}
+}

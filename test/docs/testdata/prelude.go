@@ -10,6 +10,8 @@ var (
 	g, group *mutex.Group
 	m, mu    *mutex.Mutex
 	rw       *mutex.RWMutex
+	cart     *comm.Cart
+	receive  *comm.Receive
 	req      *rma.Request
 	reqs     []*rma.Request
 	op       rma.Op
@@ -27,5 +29,11 @@ var (
 	rank, target, home, root, color, tag          int
 	i, n, disp, index, slot, count, block, stride int
 	ranks, counts, strides, blocks, disps         []int
+	periodic, keep                                []bool
+	parts                                         [][]T
+	combine                                       func(a, b T) T
+	done                                          func(T) bool
+	dim                                           int
+	dims, coords, slots                           []int
 	sizes, subsizes, starts                       []int
 )
