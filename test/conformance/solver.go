@@ -90,7 +90,7 @@ func valueCollectives(r *rig) {
 	n := float64(r.n)
 	equal(got(comm.AllreduceValue(r.c, [2]float64{1, float64(r.me)}, rma.Sum)), [2]float64{n, n * (n - 1) / 2}, "the sum")
 	equal(got(comm.BcastValue(r.c, int32(r.me), r.n-1)), int32(r.n-1), "the root's value")
-	equal(got(comm.AllreduceValue(r.c, rma.Loc64[float32]{Value: 1, Index: 1<<40 - int64(r.me)}, rma.MaxLoc)).Index, 1<<40-int64(r.n-1), "the index")
+	equal(got(comm.AllreduceValue(r.c, rma.Loc64[float64]{Value: 1, Index: 1<<40 - int64(r.me)}, rma.MaxLoc)).Index, 1<<40-int64(r.n-1), "the index")
 	for _, unit := range []int{1, 9001} {
 		starts := []int{0}
 		for rank := range r.n {
