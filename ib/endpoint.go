@@ -99,15 +99,16 @@ func (e *openError) Error() string { return e.text }
 func (e *openError) Unwrap() error { return e.kind }
 
 func openPath(cfg transport.Config, o options, path Path) (*endpoint, error) {
-	keys, err := readPartitions(sysfs, path, o.pkeyIndex)
-	if err != nil {
-		return nil, err
-	}
 	if o.ackTimeout == unset {
 		o.ackTimeout = ackTimeoutFor(cfg.Timeout)
 	}
 	device, err := verbs.Open(path.Device, path.Port.Number)
 	if err != nil {
+		return nil, err
+	}
+	keys, err := readPartitions(sysfs, path, o.pkeyIndex)
+	if err != nil {
+		device.Close()
 		return nil, err
 	}
 	e := &endpoint{
