@@ -72,7 +72,8 @@ func putShortAndLong(c *comm.Comm) error {
 func closeDuringLongMessages(world *comm.Comm) error {
 	for round := range 60 {
 		c, data := must(world.Dup()), make([]int, longCount)
-		closing := time.AfterFunc(time.Duration(round*(1+world.Rank())%17)*50*time.Microsecond, func() { check(c.Close()) })
+		closed := make(chan error, 1)
+		time.AfterFunc(time.Duration(round*(1+world.Rank())%17)*50*time.Microsecond, func() { closed <- c.Close() })
 		var err error
 		for i := 1; err == nil; i++ {
 			if want := slices.Repeat([]int{i}, longCount); world.Rank() == 0 {
@@ -83,9 +84,8 @@ func closeDuringLongMessages(world *comm.Comm) error {
 			}
 		}
 		is(err, rma.ErrClosed)
-		closing.Stop()
 		clear(data)
-		check(world.Barrier())
+		check(<-closed, world.Barrier())
 		expect(slices.Max(data) == 0, "data has landed after the receive")
 	}
 	return nil
