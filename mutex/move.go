@@ -136,7 +136,7 @@ func (s *set) replace(old, h *home) {
 			facts = m.moveTo(facts, func() *Mutex { return s.addKey(h, key) })
 		}
 	}
-	s.locks.Move(h.shard, old.rank, h.rank, facts, s.left)
+	s.locks.Move(h.shard, old.rank, h.rank, facts)
 	if s.homes[h.shard].latest.Store(h); h.err() != nil {
 		h.stop()
 	} else if s.locks.Keyed {
@@ -193,6 +193,9 @@ func (m *Mutex) quit() {
 	all := m.surrender()
 	if all.permits > 0 {
 		_ = m.cell.Give(all.permits, false) // it does not wait
+	}
+	if all.holding != notHeld {
+		m.home.set.locks.Abandon()
 	}
 	m.cell.Quit(int(all.readers), all.holding != notHeld)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/onesided/onesided/internal/group"
@@ -30,12 +31,14 @@ type moves struct {
 	notBefore time.Duration       // when an old home that is only cut off has stopped
 	retiring  bool                // this rank is leaving, and takes over no shard
 	snapshots map[int]*snapshot   // by sender
+	abandoned atomic.Uint64       // 1 after Abandon
 	pasts     map[uint32][]Fact   // by shard, what is known from the last home that may have served it
 }
 
 type snapshot struct {
 	shards map[uint32][]Fact
 	whole  bool
+	clean  bool // the sender abandoned no hold
 }
 
 // A takeover is a shard on its way to this rank.
@@ -46,8 +49,8 @@ type takeover struct {
 }
 
 type report struct {
-	facts         []Fact
-	whole, closed bool
+	facts            []Fact
+	whole, abandoned bool
 }
 
 type earlyCall struct {
@@ -66,10 +69,12 @@ func (t *Table) Agreed(failed func(rank int) bool, notBefore time.Duration) {
 	t.takeOver()
 }
 
-// Move follows Agreed for each shard whose home changes, and reports this rank's holds. closed says that it has
-// given them all up.
-func (t *Table) Move(shard, from, to int, holds []Fact, closed bool) {
-	s, id, end := &t.named, uint32(shard), Fact{Kind: reportEnd, Name: Name(shard, "")}
+// Abandon notes that this rank has closed the group while its program held a lock for writing.
+func (t *Table) Abandon() { t.abandoned.Store(1) }
+
+// Move follows Agreed for each shard whose home changes, and reports this rank's holds.
+func (t *Table) Move(shard, from, to int, holds []Fact) {
+	s, id, end := &t.named, uint32(shard), Fact{reportEnd, Name(shard, ""), t.abandoned.Load()}
 	s.Lock()
 	if left := t.snapshots[from]; left == nil || !left.whole {
 		store(&t.pasts, id, []Fact{{Kind: shardBegin, Value: uint64(from + 1)}})
@@ -80,9 +85,7 @@ func (t *Table) Move(shard, from, to int, holds []Fact, closed bool) {
 	if to == t.g.Me {
 		s.shard(id).takeover.agreed = true
 	}
-	if s.Unlock(); closed {
-		end.Value = 1
-	}
+	s.Unlock()
 	t.sendFacts(to, append(holds, end))
 }
 
@@ -105,7 +108,7 @@ func (t *Table) addToSnapshot(from int, id uint32, f Fact) {
 		store(&t.snapshots, from, new(snapshot))
 	}
 	if left := t.snapshots[from]; f.Kind == snapshotEnd {
-		left.whole = true
+		left.whole, left.clean = true, f.Value == 0
 	} else {
 		store(&left.shards, id, append(left.shards[id], f))
 	}
@@ -116,7 +119,7 @@ func (over *takeover) add(from int, f Fact) {
 		store(&over.reports, from, new(report))
 	}
 	if r := over.reports[from]; f.Kind == reportEnd {
-		r.whole, r.closed = true, f.Value != 0
+		r.whole, r.abandoned = true, f.Value != 0
 	} else {
 		r.facts = append(r.facts, f)
 	}
@@ -164,7 +167,7 @@ func (s *Server) rebuild(sh *shard, past []Fact, over *takeover) {
 	}
 	for _, f := range past {
 		rank := int(f.Value)
-		if r := over.reports[rank]; f.Kind == isOrphan || f.Kind == mayHold && (r == nil || !r.whole || r.closed) {
+		if f.Kind == isOrphan || f.Kind == mayHold && !s.table.accountedFor(rank, over) {
 			if found := s.slot(sh, f.Name); !held[found] {
 				found.reset(orphaned|dirty, rank)
 				s.noteIfAlive(&found.Cell, rank)
@@ -182,6 +185,15 @@ func (s *Server) rebuild(sh *shard, past []Fact, over *takeover) {
 			s.dispatch(sh, c.from, c.Header, c.name)
 		}
 	}
+}
+
+// accountedFor reports whether a rank has ended all the holds that it has not reported. A home that is leaving hears of
+// no Unlock, and the rank may itself leave before it reports.
+func (t *Table) accountedFor(rank int, over *takeover) bool {
+	if r := over.reports[rank]; r != nil && r.whole {
+		return !r.abandoned
+	}
+	return t.snapshots[rank] != nil && t.snapshots[rank].clean
 }
 
 // restore gives a rank what it has reported.
@@ -252,7 +264,7 @@ func (t *Table) HandOver(ctx context.Context) error {
 	if err := t.stopAll(ctx); err != nil { // the answers to the recalls come first
 		return err
 	}
-	facts := append(t.snapshot(), Fact{Kind: snapshotEnd, Name: Name(0, "")})
+	facts := append(t.snapshot(), Fact{snapshotEnd, Name(0, ""), t.abandoned.Load()})
 	for rank := range t.g.Size() {
 		t.sendFacts(rank, facts)
 	}

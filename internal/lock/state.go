@@ -25,13 +25,13 @@ const (
 	Reads                     // the value is the number of its read locks
 	Intact                    // it has the mutex cached, so that no other rank can have held it
 	Has                       // the value is the number of its permits
-	reportEnd                 // the value is 1 if it has closed the group
+	reportEnd                 // the value is 1 if it has closed the group during a hold
 	// The facts of a snapshot. The value is a rank.
 	shardBegin // the value is one more than shard.orphanOf
 	isRepaired // the name ends in a digest
 	isOrphan
 	mayHold
-	snapshotEnd // of all the sender's shards
+	snapshotEnd // of all the sender's shards; the value is as reportEnd's
 )
 
 const factHead = 1 + 2 + 8
