@@ -76,7 +76,7 @@ func (e *Engine) busyPoll(on bool) {
 
 // Peek is transport.Shared.Peek, for as long as spinning pays. The peer is reached by Shared.
 func (e *Engine) Peek(peer int) (*transport.Header, []byte) {
-	if e.Flush(); e.hasCore() {
+	if e.Flush(); e.hasCore() || e.watchesPeers() {
 		return e.Shared.Peek(peer, spinCount)
 	}
 	return e.Shared.Peek(peer, 0)

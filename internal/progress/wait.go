@@ -82,6 +82,7 @@ type Waiter struct {
 	purpose Purpose
 	spins   int
 	yielded int // spins, at the last yield
+	watched int // the spins for a peer that was running
 	leads   bool
 	sleeper *sleeper
 }
@@ -102,8 +103,7 @@ func (w *Waiter) Pause(ctx context.Context) error {
 		return w.sleep(ctx, nil)
 	}
 	e.Flush()
-	w.spins++
-	if w.spins < spinCount && e.hasCore() && (e.Network == nil || e.isNear(w.purpose.Peer)) {
+	if w.spin() {
 		if !e.Shared.Poll() {
 			sys.Relax()
 		}
@@ -119,6 +119,17 @@ func (w *Waiter) Pause(ctx context.Context) error {
 	}
 	w.sleeper = e.addSleeper(ctx, w.key, w.purpose, false)
 	return nil
+}
+
+// spin counts a pause, and reports whether it is to be a mere look at shared memory.
+func (w *Waiter) spin() bool {
+	e, peer := w.e, w.purpose.Peer
+	if w.watched < spinCount && e.watchesPeers() && e.isNear(peer) && e.Shared.Running(peer) {
+		w.watched++
+		return true
+	}
+	w.spins++
+	return w.spins < spinCount && e.hasCore() && (e.Network == nil || e.isNear(peer))
 }
 
 // PauseFor is Pause that sleeps for at most d, and reports whether that has passed.

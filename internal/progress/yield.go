@@ -46,6 +46,12 @@ type yieldState struct {
 // hasCore reports whether spinning here keeps no other thread from running.
 func (e *Engine) hasCore() bool { return !e.Crowded() && e.shared.Load() == 0 }
 
+// watchesPeers reports whether a waiter that shares its core spins for a peer that is running on another. That
+// peer's answer comes sooner than a context switch, and two ranks that talk then keep their cores together.
+func (e *Engine) watchesPeers() bool {
+	return e.Rivals > e.Cores && e.Cores > 1 && !e.Throttled && !e.InProcess
+}
+
 // yield offers the core to other threads and learns from how long they keep it. It reports false
 // during a backoff.
 func (e *Engine) yield() bool {
@@ -53,7 +59,9 @@ func (e *Engine) yield() bool {
 	if int64(before) < e.backoffUntil.Load() {
 		return false
 	}
+	e.Shared.Yielding(true)
 	sys.Yield()
+	e.Shared.Yielding(false)
 	switch now := sys.Now(); {
 	case e.Rivals > oversubscription*e.Cores:
 	case now-before > slowYield && before-e.slowUntil > rareSlowYield*(now-before):

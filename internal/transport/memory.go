@@ -16,11 +16,16 @@ type Shared interface {
 	SetCrowded(crowded bool)
 	// Inject is Send of a Quiet message, but gives up if anything is in the way.
 	Inject(peer int, h Packed, payload []byte) bool
-	// Peek spins until a message has arrived, at most so many times. If the oldest is from the peer,
-	// Peek returns it, and nothing is delivered until the caller calls Consume. Otherwise h is nil.
+	// Peek spins until a message has arrived, at most so many times; on a crowded host, only while the peer
+	// is Running. If the oldest is from the peer, Peek returns it, and nothing is delivered until the caller
+	// calls Consume. Otherwise h is nil.
 	Peek(peer, spins int) (h *Header, payload []byte)
 	// Consume ends a Peek. Unless taken, the message stays for Receiver.Deliver.
 	Consume(taken bool)
+	// Yielding says whether this rank is offering its core to other threads.
+	Yielding(on bool)
+	// Running guesses whether a peer is on a core: it is not yielding, and nobody there sleeps.
+	Running(peer int) bool
 	// FutexWait lets the goroutine that busy-polls sleep in the kernel, until a message that is not
 	// Quiet, FutexWake or the timeout. Once those can no longer be missed it looks at news, and does
 	// not sleep if that differs from seen.

@@ -55,6 +55,9 @@ type inbox struct {
 	futexWaiting                 atomic.Uint32 // the goroutine that busy-polls sleeps on this
 	_                            [2*line - 16]byte
 
+	yielding atomic.Uint32 // the owner is offering its core to other threads; orders nothing
+	_        [2*line - 4]byte
+
 	cells [cellCount]cell
 	bulk  [bulkSize]byte
 }
@@ -77,8 +80,8 @@ func (c *cell) bulkEnd() (end uint32, ok bool) {
 }
 
 var (
-	_ [line]byte                               = [unsafe.Sizeof(cell{})]byte{}
-	_ [8*line + cellCount*line + bulkSize]byte = [inboxSize]byte{}
+	_ [line]byte                                = [unsafe.Sizeof(cell{})]byte{}
+	_ [10*line + cellCount*line + bulkSize]byte = [inboxSize]byte{}
 )
 
 // le turns a number to little-endian order, or back.

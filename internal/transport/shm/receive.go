@@ -63,7 +63,7 @@ func (t *Transport) Peek(peer, spins int) (*transport.Header, []byte) {
 	}
 	in, head := t.inbox, t.head.Load()
 	c := in.at(head)
-	for ; c == nil && spins > 0; spins-- {
+	for ; c == nil && spins > 0 && (!t.cfg.Crowded || t.Running(peer)); spins-- {
 		sys.Relax()
 		c = in.at(head)
 	}
@@ -90,6 +90,15 @@ func (t *Transport) BusyPoll(on bool) {
 	if !on && t.pending() && (!t.Poll() || t.pending()) {
 		t.inbox.urge()
 	}
+}
+
+// Yielding implements transport.Shared.
+func (t *Transport) Yielding(on bool) { sys.StoreRelease(&t.inbox.yielding, flag(on)) }
+
+// Running implements transport.Shared.
+func (t *Transport) Running(peer int) bool {
+	in := t.peers[peer].inbox.Load()
+	return in != nil && in != t.inbox && in.yielding.Load() == 0 && in.expected.Load()|in.futexWaiting.Load() == 0
 }
 
 // FutexWait implements transport.Shared.
