@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/onesided/onesided/internal/datatype/bulk"
+	"github.com/onesided/onesided/internal/message"
 	"github.com/onesided/onesided/rma"
 )
 
@@ -35,11 +36,29 @@ func (c *Team) Bcast(d Data, root int) (err error) {
 	}
 	c.begin(withRoot(tagBcast, root), d.Type)
 	defer c.end(&err)
+	if c.direct() {
+		c.bcastDirect(d.Bytes, root)
+		return nil
+	}
 	var b branch
 	c.towards(&b, root)
 	c.receive(b.parent, d.Bytes)
 	c.spread(&b, d.Bytes)
 	return nil
+}
+
+// bcastDirect takes one step, from the root to all.
+func (c *Team) bcastDirect(data []byte, root int) {
+	if c.g.Me != root {
+		c.receive(root, data)
+	} else if !c.broken {
+		var room [atOnce]message.Pairing
+		steps := room[:c.g.Size()-1]
+		for i := range steps {
+			steps[i] = message.Pairing{To: wrap(root+1+i, c.g.Size()), Out: data, From: nobody}
+		}
+		c.exchange(steps)
+	}
 }
 
 // gather fills the blocks of the subtree, of which the first is this rank's, and passes them up.

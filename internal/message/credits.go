@@ -24,6 +24,7 @@ type FlowControl struct {
 	node     *node.Node
 	credits  []credits      // by world rank
 	deferred *request.State // of every short Isend
+	buffer   sendBuffer
 	Stalls   atomic.Uint64
 }
 
@@ -33,6 +34,7 @@ type credits struct {
 	// Credits owed for messages received inline. Only the goroutine that polls shared memory touches it.
 	owedInline int32
 	timings    atomic.Pointer[node.Timings]
+	buffer     peerBuffer
 }
 
 // NewFlowControl returns a rank's flow control.
@@ -90,13 +92,23 @@ func (f *FlowControl) wake(world int) {
 	f.node.Router.PostOnce(world, transport.Header{Kind: kindCredit, Object: route.Registry})
 }
 
-// Deliver takes credit, and the messages for communicators that are no more.
+// Deliver takes the messages for the registry, and the messages for communicators that are no more.
 func (f *FlowControl) Deliver(world int, h transport.Header, payload []byte) {
 	switch h.Kind {
 	case kindCredit:
 		f.credits[world].spent.Add(-int32(h.Y))
+	case kindMap:
+		f.mapBuffer(world, payload)
+	case kindMapped:
+		f.credits[world].buffer.ready.Store(true)
+	case kindRead:
+		f.buffer.addReaders(int(h.Y%slotCount), -1)
 	case kindEager:
-		f.refund(world, len(payload))
+		if h.Flags&flagBuffered != 0 {
+			f.sendRead(world, &h)
+		} else {
+			f.refund(world, len(payload))
+		}
 	case kindHelp:
 		f.declineHelp(world, &h, payload)
 	case kindBundle:

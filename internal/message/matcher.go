@@ -21,7 +21,10 @@ const (
 	kindData                               // B: the receiver's ticket; Y: offset
 	kindRefuse                             // B: the ticket of a transfer whose other end has given up
 	kindBundle                             // short eager messages follow; Y: their credit
-	kindCredit                             // to the registry; Y: bytes
+	kindCredit                             // to the registry, as are the rest; Y: bytes
+	kindMap                                // the location of a send buffer follows
+	kindMapped
+	kindRead // Y: the first slot of a buffered message
 )
 
 const (
@@ -36,6 +39,7 @@ type Matcher struct {
 	stepErr  func(peer int) error // why the current collective cannot end, or nil
 	receives request.Source       // of its Pendings
 	step     transfer             // the receive of that collective
+	shared   sharedCopy           // of its steps
 
 	bundles   atomic.Pointer[[]atomic.Pointer[bundle]] // by rank; nil before the first Isend
 	vainSince atomic.Int64                             // see polledInVain
@@ -86,7 +90,11 @@ func (m *Matcher) Deliver(_ int, h transport.Header, payload []byte) {
 }
 
 // Lost implements group.Service.
-func (m *Matcher) Lost(int) { m.Stop() }
+func (m *Matcher) Lost(rank int) {
+	if m.Stop(); m.g.Gone(rank) != nil {
+		m.flow.update(m.g.World(rank), func(p *peerBuffer) { p.lost = true })
+	}
+}
 
 // Stop implements group.Service. It fails the transfers that can never end.
 func (m *Matcher) Stop() {

@@ -108,7 +108,12 @@ func (m *Matcher) post(t *transfer, d Data, from, tag int, flags uint8) {
 }
 
 func (m *Matcher) onMessage(h *transport.Header, payload []byte) {
-	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > longestEager) || h.Kind == kindOffer && len(payload) > sourceSize {
+	switch {
+	case h.Flags&flagBuffered != 0:
+		if payload = m.flow.borrow(m.g.World(int(h.A)), h); payload == nil { // its receive is to fail, as for any offer of a lost rank
+			h.Kind, h.Flags, h.X = kindOffer, h.Flags&^flagBuffered, uint64(uint32(h.X))
+		}
+	case h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > longestEager), h.Kind == kindOffer && len(payload) > sourceSize:
 		m.g.Evict(int(h.A), fmt.Errorf("it sent a malformed message of %d bytes", len(payload)))
 		return
 	}
@@ -124,7 +129,7 @@ func (m *Matcher) match(h *transport.Header, payload []byte) {
 		box.receives.take(t)
 		m.accept(t, h, payload)
 	} else if m.g.Err() != nil {
-		m.discard(h, payload)
+		m.discard(h)
 	} else {
 		box.messages.add(newMessage(h, payload))
 		m.g.Wake(eventArrival)
@@ -141,8 +146,10 @@ func (m *Matcher) accept(t *transfer, h *transport.Header, payload []byte) {
 		t.size, t.err = m.judge(t, h, payload)
 	}
 	if h.Kind == kindEager {
-		copy(t.buf[:t.size], payload)
-		m.flow.refund(m.g.World(from), len(payload))
+		if bulk.Copy(t.buf[:t.size], payload); h.Flags&flagBuffered != 0 && m.g.Node.Progress.Closed() { // the buffer may have been unmapped
+			t.size, t.err = 0, rma.ErrClosed
+		}
+		m.flow.release(m.g.World(from), h)
 		m.complete(t)
 		return
 	}

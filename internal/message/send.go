@@ -132,6 +132,11 @@ func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*t
 func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, error) {
 	world, flags := m.g.World(to), h.Flags
 	limit := eagerLimit
+	if len(d.Bytes) > limit {
+		if sent, err := m.sendBuffered(d.Bytes, to, h); sent {
+			return nil, err
+		}
+	}
 	if flags&flagAwaited != 0 { // a long Isend must not take the credit that a later Send relies on
 		limit = min(longestEager, m.g.Peer(to).MaxPayload)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"sync/atomic"
 
+	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/errcodec"
 	"github.com/onesided/onesided/internal/group"
 	"github.com/onesided/onesided/internal/transport"
@@ -83,15 +84,21 @@ func (m *Matcher) Steps(out *Outgoing, steps []Pairing, what string) (err error)
 		s.Got, err = m.Step(out, s.From, s.In, what)
 		return err
 	}
-	for i := range steps {
-		s := &steps[i]
-		s.Got.Label, s.receive = out.Label, spareTransfers.Get().(*transfer)
-		if out.To, out.Bytes = s.To, s.Out; err == nil {
-			s.offer, err = m.beginSend(out, true)
-		}
+	if datatype.Address(steps[0].Out) == datatype.Address(steps[1].Out) {
+		m.shared.data = steps[0].Out
 	}
 	for i := range steps {
-		m.startReceive(steps[i].receive, Data{steps[i].In, out.Type}, steps[i].From, AnyTag, flagCollective)
+		s := &steps[i]
+		if s.Got.Label, out.To, out.Bytes = out.Label, s.To, s.Out; err == nil {
+			s.offer, err = m.beginSend(out, s.From >= 0)
+		}
+	}
+	m.endSharing()
+	for i := range steps {
+		if s := &steps[i]; s.From >= 0 {
+			s.receive = spareTransfers.Get().(*transfer)
+			m.startReceive(s.receive, Data{s.In, out.Type}, s.From, AnyTag, flagCollective)
+		}
 	}
 	for i := range steps {
 		if s := &steps[i]; s.offer != nil {
@@ -100,9 +107,10 @@ func (m *Matcher) Steps(out *Outgoing, steps []Pairing, what string) (err error)
 		}
 	}
 	for i := range steps {
-		s := &steps[i]
-		err = m.endReceive(s.receive, &s.Got, s.From, what, err)
-		s.receive.recycle()
+		if s := &steps[i]; s.From >= 0 {
+			err = m.endReceive(s.receive, &s.Got, s.From, what, err)
+			s.receive.recycle()
+		}
 	}
 	return err
 }

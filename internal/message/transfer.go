@@ -25,6 +25,7 @@ const (
 	flagAwaited                // the sender of an offer waits for the answer
 	flagExchanging             // that sender receives a message meanwhile
 	flagUnneeded               // the program has not yet waited for this receive, and may still cancel it
+	flagBuffered               // the data is in the sender's send buffer, from the slot in X's upper half on
 )
 
 // A transfer is a receive, a send that waits for its receive, or a message that does. Its fields
@@ -72,6 +73,11 @@ var spareMessages [16 + 1]sync.Pool
 func sizeClass(n int) int { return bits.Len(uint(max(n, 16) - 1)) }
 
 func newMessage(h *transport.Header, payload []byte) *transfer {
+	if h.Flags&flagBuffered != 0 {
+		msg := spareTransfers.Get().(*transfer)
+		msg.envelope, msg.head, msg.buf = envelope{int32(h.A), int32(h.B)}, *h, payload
+		return msg
+	}
 	class := sizeClass(len(payload))
 	msg, ok := spareMessages[class].Get().(*transfer)
 	if !ok {
@@ -81,7 +87,13 @@ func newMessage(h *transport.Header, payload []byte) *transfer {
 	return msg
 }
 
-func (msg *transfer) recycleMessage() { spareMessages[sizeClass(len(msg.buf))].Put(msg) }
+func (msg *transfer) recycleMessage() {
+	if msg.head.Flags&flagBuffered != 0 {
+		msg.recycle()
+	} else {
+		spareMessages[sizeClass(len(msg.buf))].Put(msg)
+	}
+}
 
 func (m *Matcher) box(flags uint8) *mailbox { return &m.boxes[flags&(flagCollective|flagPrivate)] }
 
@@ -176,7 +188,7 @@ func (m *Matcher) sweep() {
 		for q := &m.boxes[i].messages; q.head != nil && m.g.Err() != nil; {
 			msg := q.head
 			q.take(msg)
-			m.discard(&msg.head, msg.buf)
+			m.discard(&msg.head)
 		}
 	}
 	for _, t := range m.moving {
@@ -186,12 +198,12 @@ func (m *Matcher) sweep() {
 }
 
 // discard drops a message that nobody will receive.
-func (m *Matcher) discard(h *transport.Header, payload []byte) {
+func (m *Matcher) discard(h *transport.Header) {
 	if h.Flags&flagCollective != 0 && m.discarded.Kind == 0 {
 		m.discarded = *h
 	}
 	if h.Kind == kindEager {
-		m.flow.refund(m.g.World(int(h.A)), len(payload))
+		m.flow.release(m.g.World(int(h.A)), h)
 	} else {
 		m.refuse(int(h.A), uint32(h.X>>32), h.Flags)
 	}
