@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onesided/onesided/internal/datatype"
 	"github.com/onesided/onesided/internal/datatype/bulk"
 	"github.com/onesided/onesided/internal/route"
 	"github.com/onesided/onesided/internal/sys"
@@ -17,15 +16,20 @@ import (
 // in its own shared memory, and sends only the header. The data lies there until a receive takes it, and one copy serves
 // all receivers of a collective's step. That saves the offer's round trip, and the kernel's pinning of pages.
 //
-// A message is offered as before if the buffer is full, or its receiver has yet to map it. The first such
+// A message is offered instead if the buffer is full, or its receiver has yet to map it. The first such
 // message asks the receiver to do so.
 const (
 	slotSize   = 64 << 10
 	slotCount  = 32 // the bits of sendBuffer.used
 	bufferSize = slotCount * slotSize
 
-	longestBuffered = 256 << 10      // beyond it, the kernel's one copy is quicker
-	longestShared   = bufferSize / 2 // the same for a copy that has several receivers
+	// The longest messages for which two copies are quicker than the kernel's one.
+	longestOneWay   = 128 << 10      // between two ranks that have nothing else to do, and can share that copy
+	longestExchange = 512 << 10      // between two that are busy
+	longestBuffered = bufferSize / 2 // with several receivers, or where a round trip takes context switches
+
+	// shortestShared is the shortest message for which one copy saves more than the buffer costs.
+	shortestShared = 8 << 10
 )
 
 // A sendBuffer is one rank's. The slots that a lost rank had yet to read stay used, as it may be alive.
@@ -158,6 +162,11 @@ type sharedCopy struct {
 	copied bool
 }
 
+// isShared reports whether the data of a message is that of the sharedCopy.
+func (m *Matcher) isShared(data []byte, flags uint8) bool {
+	return len(data) >= shortestShared && flags&flagCollective != 0 && len(data) == len(m.shared.data) && &data[0] == &m.shared.data[0]
+}
+
 // endSharing follows the sends of a sharedCopy.
 func (m *Matcher) endSharing() {
 	if m.shared.copied {
@@ -168,13 +177,12 @@ func (m *Matcher) endSharing() {
 
 // sendBuffered sends a message through the send buffer, if that pays and there is room.
 func (m *Matcher) sendBuffered(data []byte, to int, h transport.Header) (sent bool, err error) {
-	world, b, longest := m.g.World(to), &m.flow.buffer, longestBuffered
-	shared := h.Flags&flagCollective != 0 && len(data) == len(m.shared.data) && datatype.Address(data) == datatype.Address(m.shared.data)
+	world, b, longest, shared := m.g.World(to), &m.flow.buffer, longestExchange, m.isShared(data, h.Flags)
 	switch {
-	case shared:
-		longest = longestShared
-	case h.Flags&(flagAwaited|flagExchanging) == flagAwaited && !m.g.Node.Progress.Crowded(): // the two ranks can copy at once
-		longest = longestEager
+	case shared || m.g.Node.Progress.Crowded():
+		longest = longestBuffered
+	case h.Flags&(flagAwaited|flagExchanging) == flagAwaited:
+		longest = longestOneWay
 	}
 	if len(data) > longest || !m.g.Peer(to).Shared || to == m.g.Me || !m.g.Calm() || m.g.Err() != nil || !m.flow.mayBuffer(world) {
 		return false, nil

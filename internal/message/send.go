@@ -121,6 +121,11 @@ func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*t
 			return nil, err
 		}
 	}
+	if len(d.Bytes) > eagerLimit || m.isShared(d.Bytes, flags) {
+		if sent, err := m.sendBuffered(d.Bytes, to, h); sent {
+			return nil, err
+		}
+	}
 	world := m.g.Address(to, &h)
 	if len(d.Bytes) <= eagerLimit && m.flow.hasCredit(world, len(d.Bytes)) && m.g.Node.Inject(world, h.Pack(), d.Bytes) {
 		m.flow.charge(world, len(d.Bytes)) // while the message travels
@@ -132,11 +137,6 @@ func (m *Matcher) startSend(d Data, to, tag int, flags uint8, number uint16) (*t
 func (m *Matcher) sendOrOffer(d Data, to int, h transport.Header) (*transfer, error) {
 	world, flags := m.g.World(to), h.Flags
 	limit := eagerLimit
-	if len(d.Bytes) > limit {
-		if sent, err := m.sendBuffered(d.Bytes, to, h); sent {
-			return nil, err
-		}
-	}
 	if flags&flagAwaited != 0 { // a long Isend must not take the credit that a later Send relies on
 		limit = min(longestEager, m.g.Peer(to).MaxPayload)
 	}
