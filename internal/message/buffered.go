@@ -19,14 +19,14 @@ import (
 // A message is offered instead if the buffer is full, or its receiver has yet to map it. The first such
 // message asks the receiver to do so.
 const (
-	slotSize   = 64 << 10
-	slotCount  = 32 // the bits of sendBuffer.used
+	slotSize   = 64<<10 + 64 // with room for a bulk.Skew
+	slotCount  = 32          // the bits of sendBuffer.used
 	bufferSize = slotCount * slotSize
 
 	// The longest messages for which two copies are quicker than the kernel's one.
-	longestOneWay   = 128 << 10      // between two ranks that have nothing else to do, and can share that copy
-	longestExchange = 512 << 10      // between two that are busy
-	longestBuffered = bufferSize / 2 // with several receivers, or where a round trip takes context switches
+	longestOneWay   = 128 << 10 // between two ranks that have nothing else to do, and can share that copy
+	longestExchange = 512 << 10 // between two that are busy
+	longestBuffered = 1 << 20   // with several receivers, or where a round trip takes context switches
 
 	// shortestShared is the shortest message for which one copy saves more than the buffer costs.
 	shortestShared = 8 << 10
@@ -133,7 +133,7 @@ func (f *FlowControl) update(world int, change func(*peerBuffer)) {
 // borrow returns the data of a buffered message, or nil if that is gone. The caller must call release.
 func (f *FlowControl) borrow(world int, h *transport.Header) (data []byte) {
 	f.update(world, func(p *peerBuffer) {
-		if at := h.X >> 32 * slotSize; p.mem != nil && at < bufferSize && h.Y <= bufferSize-at {
+		if at := h.X >> 32; p.mem != nil && at < bufferSize && h.Y <= bufferSize-at {
 			data = p.mem[at:][:h.Y]
 			p.borrowed++
 		}
@@ -152,7 +152,7 @@ func (f *FlowControl) release(world int, h *transport.Header) {
 }
 
 func (f *FlowControl) sendRead(world int, h *transport.Header) {
-	f.node.Router.Post(world, transport.Header{Kind: kindRead, Object: route.Registry, Y: h.X >> 32}, nil, transport.Quiet)
+	f.node.Router.Post(world, transport.Header{Kind: kindRead, Object: route.Registry, Y: h.X >> 32 / slotSize}, nil, transport.Quiet)
 }
 
 // A sharedCopy is the data that several steps send at once. The sender counts as one of its readers.
@@ -191,7 +191,7 @@ func (m *Matcher) sendBuffered(data []byte, to int, h transport.Header) (sent bo
 	if !ok {
 		return false, nil
 	}
-	h.Flags, h.X = h.Flags|flagBuffered, h.X|uint64(first)<<32
+	h.Flags, h.X = h.Flags|flagBuffered, h.X|uint64(first*slotSize+bulk.Skew(data))<<32
 	if err = m.g.Send(to, h, nil, transport.Quiet); err != nil {
 		b.addReaders(first, -1)
 	}
@@ -202,11 +202,12 @@ func (m *Matcher) sendBuffered(data []byte, to int, h transport.Header) (sent bo
 func (m *Matcher) fill(data []byte, shared bool) (first int, ok bool) {
 	b := &m.flow.buffer
 	if !shared || !m.shared.copied {
-		if first, ok = b.take(len(data)); !ok && m.g.Node.Progress.Poll() {
-			first, ok = b.take(len(data))
+		skew := bulk.Skew(data)
+		if first, ok = b.take(skew + len(data)); !ok && m.g.Node.Progress.Poll() {
+			first, ok = b.take(skew + len(data))
 		}
 		if ok {
-			bulk.Copy(b.mem[first*slotSize:], data)
+			bulk.Copy(b.mem[first*slotSize+skew:], data)
 		}
 		if !ok || !shared {
 			return first, ok

@@ -25,7 +25,7 @@ const (
 	flagAwaited                // the sender of an offer waits for the answer
 	flagExchanging             // that sender receives a message meanwhile
 	flagUnneeded               // the program has not yet waited for this receive, and may still cancel it
-	flagBuffered               // the data is in the sender's send buffer, from the slot in X's upper half on
+	flagBuffered               // the data is in the sender's send buffer, at the offset in X's upper half
 )
 
 // A transfer is a receive, a send that waits for its receive, or a message that does. Its fields

@@ -16,6 +16,18 @@ const (
 	piece = 256 << 10
 )
 
+// ShortestAligned is the length from which a copy gains if its operands begin at the same place in a cache line. It then
+// overwrites whole lines without fetching them, which halves its time where another core has read them.
+const ShortestAligned = 5 << 10
+
+// Skew returns how far into a cache line a copy of src is best begun. It is a multiple of 8.
+func Skew(src []byte) int {
+	if len(src) < ShortestAligned {
+		return 0
+	}
+	return int(uintptr(unsafe.Pointer(&src[0])) & 56)
+}
+
 // most is the longest copy whose operands are taken to fit, beside those of another core.
 var most = sync.OnceValue(func() int {
 	var kib int

@@ -16,10 +16,10 @@ func copyWide(dst, src *byte, n int) bool {
 	switch {
 	case !sys.WideVectors:
 		return false
+	case n >= ShortestAligned && (uintptr(unsafe.Pointer(dst))-uintptr(unsafe.Pointer(src)))%64 == 0: // else some CPUs take many times as long
+		copyString(dst, src, n)
 	case n <= longestInL1:
 		copyVectors(dst, src, n)
-	case (uintptr(unsafe.Pointer(dst))-uintptr(unsafe.Pointer(src)))%64 == 0: // else some CPUs take many times as long
-		copyString(dst, src, n)
 	default:
 		return false
 	}

@@ -67,7 +67,7 @@ type cell struct {
 	stamp  atomic.Uint32
 	sender little // its rank, and in the low byte the size of an inline payload, or inBulk
 	header [transport.HeaderSize]byte
-	inline [inlineSize]byte // with inBulk: the payload's size, and where it ends among the bulk bytes
+	inline [inlineSize]byte // with inBulk: the payload's size, where it ends among the bulk bytes, and its bulk.Skew
 }
 
 const inBulk = 0xff
@@ -125,18 +125,19 @@ func (in *inbox) payload(c *cell) []byte {
 		size := uint8(c.sender.get())
 		return c.inline[:size:size]
 	}
-	size := binary.LittleEndian.Uint32(c.inline[:])
-	return in.bulk[(end-padded(size))%bulkSize:][:size:size]
+	size, skew := binary.LittleEndian.Uint32(c.inline[:]), uint32(c.inline[8])
+	return in.bulk[(end-padded(skew+size))%bulkSize+skew:][:size:size]
 }
 
 // append adds a message if there is room. The caller is the writer.
 func (in *inbox) append(from int, h transport.Packed, payload []byte) bool {
 	tail, bulkEnd, size := in.tail.get(), in.bulkTail.get(), uint32(len(payload))
+	skew := uint32(bulk.Skew(payload))
 	if size > inlineSize {
-		if rest := bulkSize - bulkEnd%bulkSize; rest < size {
+		if rest := bulkSize - bulkEnd%bulkSize; rest < skew+size {
 			bulkEnd += rest // a payload never wraps
 		}
-		bulkEnd += padded(size)
+		bulkEnd += padded(skew + size)
 	}
 	if !in.fits(tail, bulkEnd) {
 		in.seenHead, in.seenBulkHead = little(in.head.Load()), little(in.bulkHead.Load())
@@ -146,7 +147,8 @@ func (in *inbox) append(from int, h transport.Packed, payload []byte) bool {
 	}
 	c := &in.cells[tail%cellCount]
 	if size > inlineSize {
-		bulk.Copy(in.bulk[(bulkEnd-padded(size))%bulkSize:], payload)
+		bulk.Copy(in.bulk[(bulkEnd-padded(skew+size))%bulkSize+skew:], payload)
+		c.inline[8] = uint8(skew)
 		binary.LittleEndian.PutUint64(c.inline[:], uint64(bulkEnd)<<32|uint64(size))
 		c.sender.set(uint32(from)<<8 | inBulk)
 	} else {
