@@ -184,6 +184,9 @@ func (m *Matcher) sendBuffered(data []byte, to int, h transport.Header) (sent bo
 	case h.Flags&(flagAwaited|flagExchanging) == flagAwaited:
 		longest = longestOneWay
 	}
+	if h.Flags&(flagCollective|flagExchanging) == 0 { // a longer one waits for its receive on every transport
+		longest = min(longest, creditLimit)
+	}
 	if len(data) > longest || !m.g.Peer(to).Shared || to == m.g.Me || !m.g.Calm() || m.g.Err() != nil || !m.flow.mayBuffer(world) {
 		return false, nil
 	}

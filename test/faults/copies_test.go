@@ -28,7 +28,8 @@ var copies = map[string]program{
 	}},
 }
 
-const longCount = 1 << 15
+// longCount ints are too many to be sent before their receive.
+const longCount = 1<<16 + 8
 
 func reuseAfterClose(world *comm.Comm) error {
 	for range 40 { // the receiver tries both of its ways
