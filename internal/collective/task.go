@@ -50,7 +50,13 @@ func (k Kind) Op() string {
 // longestResumed is the most bytes of a task that can be suspended.
 const longestResumed = 16 << 10
 
-func (t *Task) isShort() bool { return max(len(t.Dst), len(t.Src.Bytes)) <= longestResumed }
+// isShort goes by the bytes that the task moves. Its dst may have room for more.
+func (c *Team) isShort(t *Task) bool {
+	if t.Kind == Iallgather {
+		return len(t.Src.Bytes) <= longestResumed/c.g.Size()
+	}
+	return len(t.Src.Bytes) <= longestResumed
+}
 
 type tasks struct {
 	head    atomic.Pointer[Task]
@@ -72,10 +78,10 @@ func (c *Team) Start(t *Task, status error) (*request.State, error) {
 	}
 	if status != nil {
 		*t = Task{}
-	} else if t.isShort() && datatype.Overlap(t.Dst, t.Src.Bytes) { // a later run needs the input again
+	} else if c.isShort(t) && datatype.Overlap(t.Dst, t.Src.Bytes) { // a later run needs the input again
 		t.Src.Bytes = append(datatype.NewBytes(len(t.Src.Bytes))[:0], t.Src.Bytes...)
 	}
-	engine, short := &c.g.Node.Progress, t.isShort()
+	engine, short := &c.g.Node.Progress, c.isShort(t)
 	if t.Kind == Ibarrier {
 		engine.FlushHeld()
 	}
@@ -148,7 +154,7 @@ func (c *Team) advance() (stuck bool) {
 		switch t := c.head.Load(); {
 		case t == nil:
 			return false
-		case !t.isShort() || l.begun && l.from == nobody:
+		case !c.isShort(t) || l.begun && l.from == nobody:
 			return true
 		case l.begun && !c.runner.hasNews():
 			return false

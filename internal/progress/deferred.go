@@ -2,7 +2,6 @@ package progress
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +20,7 @@ type Deferred struct {
 	Late func()
 	// Few is how many requests between two waits are no burst.
 	Few    uint32
-	listed atomic.Bool
+	listed atomic.Uint32
 
 	// These only guide a choice, so goroutines may lose each other's updates.
 	flushes       atomic.Uint32 // the engine's, at the last request
@@ -42,9 +41,9 @@ func (e *Engine) Holds(d *Deferred) bool {
 }
 
 type deferrals struct {
-	anyDeferred atomic.Bool
+	anyDeferred atomic.Uint32 // a waiter that misses a change leaves its work to the backstop
 	flushes     atomic.Uint32 // changes with each Flush
-	deferring   sync.Mutex
+	deferring   sys.Mutex
 	deferred    []*Deferred
 	backstop    *time.Timer
 	armed       bool
@@ -52,7 +51,7 @@ type deferrals struct {
 
 // Defer has d flushed soon. It is cheap to repeat.
 func (e *Engine) Defer(d *Deferred) {
-	if !d.listed.Load() {
+	if d.listed.Load() == 0 {
 		e.list(d)
 	}
 }
@@ -60,11 +59,12 @@ func (e *Engine) Defer(d *Deferred) {
 func (e *Engine) list(d *Deferred) {
 	e.deferring.Lock()
 	defer e.deferring.Unlock()
-	if d.listed.Swap(true) {
+	if d.listed.Load() != 0 {
 		return
 	}
+	sys.StoreRelease(&d.listed, 1)
 	e.deferred = append(e.deferred, d)
-	switch e.anyDeferred.Store(true); {
+	switch sys.StoreRelease(&e.anyDeferred, 1); {
 	case e.armed:
 	case e.backstop == nil:
 		e.backstop = time.AfterFunc(backstop, func() {
@@ -90,14 +90,14 @@ func (e *Engine) list(d *Deferred) {
 
 // Flush implements request.Driver.
 func (e *Engine) Flush() {
-	if sys.StoreRelease(&e.flushes, e.flushes.Load()+1); e.anyDeferred.Load() {
+	if sys.StoreRelease(&e.flushes, e.flushes.Load()+1); e.anyDeferred.Load() != 0 {
 		e.flush()
 	}
 }
 
 // FlushHeld is Flush for a caller that will soon wait anyway.
 func (e *Engine) FlushHeld() {
-	if e.anyDeferred.Load() {
+	if e.anyDeferred.Load() != 0 {
 		e.flush()
 	}
 }
@@ -108,10 +108,10 @@ func (e *Engine) flush() {
 	all := append(few[:0], e.deferred...)
 	clear(e.deferred)
 	e.deferred = e.deferred[:0]
-	e.anyDeferred.Store(false)
+	sys.StoreRelease(&e.anyDeferred, 0)
 	e.deferring.Unlock()
 	for _, d := range all {
-		if d.listed.Store(false); !d.Flush() {
+		if d.listed.Store(0); !d.Flush() {
 			e.list(d)
 		}
 	}

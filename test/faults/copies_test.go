@@ -16,9 +16,10 @@ import (
 
 // On one host the kernel copies long transfers between processes, where it is willing to.
 var copies = map[string]program{
-	"a-buffer-reused-after-Close": {ranks: 2, body: reuseAfterClose},
-	"Close-during-long-messages":  {ranks: 2, body: closeDuringLongMessages},
-	"short-and-long-puts":         {ranks: 2, body: putShortAndLong},
+	"a-buffer-reused-after-Close":   {ranks: 2, body: reuseAfterClose},
+	"Close-during-long-messages":    {ranks: 2, body: closeDuringLongMessages},
+	"messages-outlive-their-sender": {ranks: 2, only: "shm", keepGoing: true, body: outliveTheSender},
+	"short-and-long-puts":           {ranks: 2, body: putShortAndLong},
 	"a-kernel-that-refuses": {ranks: 2, only: "shm", body: func(c *comm.Comm) error {
 		check(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 		if unix.Geteuid() == 0 { // root may copy from anybody
@@ -45,6 +46,29 @@ func reuseAfterClose(world *comm.Comm) error {
 			expect(errors.Is(err, rma.ErrClosed), "the receive of a withdrawn message gave %v", err)
 			check(c.Close())
 		}
+	}
+	return nil
+}
+
+// outliveTheSender receives from the send buffer of a rank that has died, which is unmapped after the last message.
+func outliveTheSender(c *comm.Comm) error {
+	const count, messages = 12_000, 5
+	for data, done := make([]int, count), false; !done; { // until the receiver has mapped that buffer
+		request := must(comm.Isend(c, data, 1-c.Rank(), 0))
+		done = must(c.Agree(must(request.Test())))
+		check(errOf(comm.Recv(c, make([]int, count), 1-c.Rank(), 0)), request.Wait(forever))
+	}
+	if check(c.Barrier()); c.Rank() == 1 {
+		for tag := range messages {
+			check(comm.Send(c, slices.Repeat([]int{tag + 1}, count), 0, tag))
+		}
+		return killSelf(c)
+	}
+	is(errOf(comm.Recv[int](c, nil, 1, messages)), rma.ErrRankFailed)
+	for tag := range messages {
+		got := make([]int, count)
+		check(errOf(comm.Recv(c, got, 1, tag)))
+		expect(slices.Equal(got, slices.Repeat([]int{tag + 1}, count)), "message %d is wrong", tag)
 	}
 	return nil
 }
