@@ -254,7 +254,10 @@ func (l *link) sendLarge(v *View, o *operation) error {
 		}
 	}
 	most, left := l.w.g.Peer(l.rank).MaxPayload, o.at.Count()*v.unit.Size
-	total, began := left, sys.Now()
+	total, began := left, time.Duration(0)
+	if o.timed {
+		began = sys.Now()
+	}
 	if o.action == Accumulate {
 		most = l.most / v.unit.Size * v.unit.Size
 	}

@@ -73,17 +73,25 @@ func (p *pattern) appendRuns(dst []byte, skip, size, room int) (out []byte, tota
 	total = fit(runs[listed-1].first+runs[listed-1].n-skip, size, room-listed*runBytes)
 	dst = slices.Grow(appendWords(dst, form, listed, p.span), listed*runBytes)
 	words := dst[len(dst):][:listed*runBytes]
-	for i, r := range runs {
+	encodeRuns(words, runs, form)
+	for _, i := range [...]int{0, listed - 1} { // only these may be cut
+		r := runs[i]
 		before := max(skip-r.first, 0)
-		start, n := uint64(r.start+before), uint64(min(r.n, skip+total-r.first)-before)
-		if form == formNarrow {
-			binary.LittleEndian.PutUint64(words[i*wordBytes:], n<<32|start)
-		} else {
-			binary.LittleEndian.PutUint64(words[i*pairBytes:], start)
-			binary.LittleEndian.PutUint64(words[i*pairBytes+wordBytes:], n)
-		}
+		encodeRuns(words[i*runBytes:], []run{{start: r.start + before, n: min(r.n, skip+total-r.first) - before}}, form)
 	}
 	return dst[:len(dst)+len(words)], total
+}
+
+func encodeRuns(words []byte, runs []run, form int) {
+	if form != formNarrow {
+		for i, r := range runs {
+			appendWords(words[i*pairBytes:][:0], r.start, r.n)
+		}
+		return
+	}
+	for i := range runs {
+		binary.LittleEndian.PutUint64(words[i*wordBytes:(i+1)*wordBytes:(i+1)*wordBytes], uint64(runs[i].n)<<32|uint64(runs[i].start))
+	}
 }
 
 // fit returns how many of n elements fit in room.
@@ -193,14 +201,15 @@ func (r *reader) narrow(p *pattern, count int) Layout {
 		return Layout{}
 	}
 	runs, words, first := slices.Grow(p.runs, count)[:count], r.rest[:count*wordBytes], uint64(0)
+	span, wrong := uint64(p.span), uint64(0) // its top bit shows an empty run, or one beyond the span
 	for i := range runs {
-		w := binary.LittleEndian.Uint64(words[i*wordBytes:])
-		start, n := w&math.MaxUint32, w>>32
-		if n == 0 || start+n > uint64(p.span) || first+n > math.MaxInt {
-			return Layout{}
-		}
-		runs[i] = run{int(start), int(n), int(first)}
-		first += n
+		w := binary.LittleEndian.Uint64(words[i*wordBytes : (i+1)*wordBytes : (i+1)*wordBytes])
+		start, n, r := w&math.MaxUint32, w>>32, &runs[i]
+		r.start, r.n, r.first = int(start), int(n), int(first)
+		first, wrong = first+n, wrong|(n-1)|(span-start-n)
+	}
+	if int64(wrong) < 0 || first > math.MaxInt {
+		return Layout{}
 	}
 	p.runs, r.rest = runs, r.rest[len(words):]
 	return Layout{count: int(first), pattern: p}
