@@ -14,8 +14,9 @@
 //
 // Messages from one rank to another on one communicator are matched in the order in which they were
 // sent. A message of up to 32 KiB leaves at once, while its receiver holds less than 256 KiB from
-// this rank, counting 64 bytes extra for each. Any other waits for its receive. So a slow receiver
-// slows its senders, and a program must not rely on [Send] returning early.
+// this rank, counting 64 bytes extra for each. One of up to 256 KiB may leave at once too, and on
+// one host so may 1 MiB from [Sendrecv]. Any other waits for its receive. So a slow receiver slows its
+// senders, and a program must not rely on [Send] returning early.
 //
 // # Collectives
 //

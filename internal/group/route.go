@@ -43,6 +43,12 @@ type Service interface {
 	Stop()
 }
 
+// A Keeper is a Service whose messages may name data in their sender's memory.
+type Keeper interface {
+	// Keep makes the data of a message that is held back outlast the loss of its sender, until release.
+	Keep(world int, h transport.Header) (release func())
+}
+
 // Attach gives a range of kinds to a service, before Open.
 func (g *Group) Attach(kinds int, s Service) {
 	if g.services[kinds/kindsPerService] = s; kinds == ResourceKinds {
@@ -205,7 +211,14 @@ func (o *object) Deliver(world int, h transport.Header, payload []byte) {
 func (g *Group) deliverLater(world int, h transport.Header, payload []byte) {
 	kept := datatype.NewBytes(len(payload))
 	copy(kept, payload)
-	g.early.hold(func() { g.deliver(world, &h, kept) })
+	release := func() {}
+	if k, ok := g.Service(int(h.Kind)).(Keeper); ok {
+		release = k.Keep(world, h)
+	}
+	g.early.hold(func() {
+		g.deliver(world, &h, kept)
+		release()
+	})
 }
 
 func (g *Group) deliver(world int, h *transport.Header, payload []byte) {

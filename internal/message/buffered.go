@@ -130,7 +130,7 @@ func (f *FlowControl) update(world int, change func(*peerBuffer)) {
 	}
 }
 
-// borrow returns the data of a buffered message, or nil if that is gone. The caller must call release.
+// borrow returns the data of a buffered message, or nil if the header is wrong. The caller must call release.
 func (f *FlowControl) borrow(world int, h *transport.Header) (data []byte) {
 	f.update(world, func(p *peerBuffer) {
 		if at := h.X >> 32; p.mem != nil && at < bufferSize && h.Y <= bufferSize-at {
@@ -141,6 +141,16 @@ func (f *FlowControl) borrow(world int, h *transport.Header) (data []byte) {
 	return data
 }
 
+// Keep implements group.Keeper.
+func (m *Matcher) Keep(world int, h transport.Header) (release func()) {
+	if h.Flags&flagBuffered == 0 || m.flow.borrow(world, &h) == nil {
+		return func() {}
+	}
+	return func() { m.flow.endBorrow(world) }
+}
+
+func (f *FlowControl) endBorrow(world int) { f.update(world, func(p *peerBuffer) { p.borrowed-- }) }
+
 // release gives back what an eager message holds: its credit, or its slots.
 func (f *FlowControl) release(world int, h *transport.Header) {
 	if h.Flags&flagBuffered == 0 {
@@ -148,7 +158,7 @@ func (f *FlowControl) release(world int, h *transport.Header) {
 		return
 	}
 	f.sendRead(world, h)
-	f.update(world, func(p *peerBuffer) { p.borrowed-- })
+	f.endBorrow(world)
 }
 
 func (f *FlowControl) sendRead(world int, h *transport.Header) {

@@ -108,12 +108,11 @@ func (m *Matcher) post(t *transfer, d Data, from, tag int, flags uint8) {
 }
 
 func (m *Matcher) onMessage(h *transport.Header, payload []byte) {
-	switch {
-	case h.Flags&flagBuffered != 0:
-		if payload = m.flow.borrow(m.g.World(int(h.A)), h); payload == nil { // its receive is to fail, as for any offer of a lost rank
-			h.Kind, h.Flags, h.X = kindOffer, h.Flags&^flagBuffered, uint64(uint32(h.X))
-		}
-	case h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > longestEager), h.Kind == kindOffer && len(payload) > sourceSize:
+	longest := longestEager
+	if h.Flags&flagBuffered != 0 {
+		payload, longest = m.flow.borrow(m.g.World(int(h.A)), h), longestBuffered
+	}
+	if h.Kind == kindEager && (h.Y != uint64(len(payload)) || len(payload) > longest) || h.Kind == kindOffer && len(payload) > sourceSize {
 		m.g.Evict(int(h.A), fmt.Errorf("it sent a malformed message of %d bytes", len(payload)))
 		return
 	}

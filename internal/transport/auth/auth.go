@@ -29,7 +29,7 @@ import (
 )
 
 // Version is the version of everything that ranks say to each other.
-const Version = 3
+const Version = 4
 
 // Causes of a failed handshake, beside the connection's own errors. Two ranks of one job that
 // disagree about the version, the architecture, the size or TLS both get rma.ErrMismatch.
