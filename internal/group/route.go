@@ -43,7 +43,7 @@ type Service interface {
 	Stop()
 }
 
-// A Keeper is a Service whose messages may name data in their sender's memory.
+// A Keeper is the service of messages, which may name data in their sender's memory.
 type Keeper interface {
 	// Keep makes the data of a message that is held back outlast the loss of its sender, until release.
 	Keep(world int, h transport.Header) (release func())
@@ -212,7 +212,7 @@ func (g *Group) deliverLater(world int, h transport.Header, payload []byte) {
 	kept := datatype.NewBytes(len(payload))
 	copy(kept, payload)
 	release := func() {}
-	if k, ok := g.Service(int(h.Kind)).(Keeper); ok {
+	if k, ok := g.Service(MessageKinds).(Keeper); ok && h.Kind&^(kindsPerService-1) == MessageKinds { // a resource may be yet to attach
 		release = k.Keep(world, h)
 	}
 	g.early.hold(func() {
