@@ -79,6 +79,17 @@ func TestUnreceivedMessagesFreeTheSendBuffer(t *testing.T) {
 	}, comm.WithTransport("shm"))
 }
 
+func TestSurvivorsUseTheSendBuffer(t *testing.T) {
+	local(t, 3, func(c *comm.Comm) {
+		if check(c.Barrier()); c.Rank() == 2 {
+			die(c)
+			return
+		}
+		awaitDeath(c, 2)
+		awaitBuffering(must(c.Shrink()))
+	}, comm.WithTransport("shm"))
+}
+
 func TestOneCopyServesACollective(t *testing.T) {
 	const size = 5
 	local(t, size, func(c *comm.Comm) {

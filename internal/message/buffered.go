@@ -197,7 +197,7 @@ func (m *Matcher) sendBuffered(data []byte, to int, h transport.Header) (sent bo
 	if h.Flags&(flagCollective|flagExchanging) == 0 { // a longer one waits for its receive on every transport
 		longest = min(longest, creditLimit)
 	}
-	if len(data) > longest || !m.g.Peer(to).Shared || to == m.g.Me || !m.g.Calm() || m.g.Err() != nil || !m.flow.mayBuffer(world) {
+	if len(data) > longest || !m.g.Peer(to).Shared || to == m.g.Me || m.obstacle(int32(to), h.Flags) != nil || !m.flow.mayBuffer(world) {
 		return false, nil
 	}
 	first, ok := m.fill(data, shared)
