@@ -81,7 +81,7 @@ func TestUnreceivedMessagesFreeTheSendBuffer(t *testing.T) {
 
 func TestSurvivorsUseTheSendBuffer(t *testing.T) {
 	local(t, 3, func(c *comm.Comm) {
-		if check(c.Barrier()); c.Rank() == 2 {
+		if c.Rank() == 2 {
 			die(c)
 			return
 		}
