@@ -38,22 +38,26 @@ type sendBuffer struct {
 	mem      []byte // nil if there is no memory that peers can map
 	location []byte // the payload of kindMap
 
-	mu   sys.Mutex
-	used uint32
-	runs [slotCount]struct { // by their first slot
+	mu       sys.Mutex
+	used     uint32
+	reserved int                 // the slots whose pages have been taken
+	runs     [slotCount]struct { // by their first slot
 		slots   uint32
 		readers int
 	}
 }
 
 // take returns the lowest run of slots with room for n bytes, which is likely to be in the cache. It has one reader.
-func (b *sendBuffer) take(n int) (first int, ok bool) {
+func (b *sendBuffer) take(pages transport.Mapper, n int) (first int, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	count := (n + slotSize - 1) / slotSize
 	for first = bits.TrailingZeros32(^b.used); first+count <= slotCount; first++ {
 		if slots := uint32(1<<count-1) << first; b.used&slots == 0 {
-			b.used |= slots
+			if end := first + count; end > b.reserved && pages.Reserve(b.mem[b.reserved*slotSize:end*slotSize]) != nil {
+				break
+			}
+			b.used, b.reserved = b.used|slots, max(b.reserved, first+count)
 			b.runs[first].slots, b.runs[first].readers = slots, 1
 			return first, true
 		}
@@ -88,7 +92,7 @@ func (f *FlowControl) mayBuffer(world int) bool {
 		return p.ready.Load()
 	}
 	b.allocate.Do(func() {
-		mem, err := f.node.Shared.Allocate(bufferSize)
+		mem, err := f.node.Shared.AllocateSparse(bufferSize)
 		if err != nil {
 			return
 		}
@@ -215,9 +219,9 @@ func (m *Matcher) sendBuffered(data []byte, to int, h transport.Header) (sent bo
 func (m *Matcher) fill(data []byte, shared bool) (first int, ok bool) {
 	b := &m.flow.buffer
 	if !shared || !m.shared.copied {
-		skew := bulk.Skew(data)
-		if first, ok = b.take(skew + len(data)); !ok && m.g.Node.Progress.Poll() {
-			first, ok = b.take(skew + len(data))
+		skew, n := bulk.Skew(data), m.g.Node
+		if first, ok = b.take(n.Shared, skew+len(data)); !ok && n.Progress.Poll() {
+			first, ok = b.take(n.Shared, skew+len(data))
 		}
 		if ok {
 			bulk.Copy(b.mem[first*slotSize+skew:], data)
