@@ -47,13 +47,13 @@ func begin[T any](c *Comm, kind collective.Kind, dst, src []T, op rma.Op, root i
 	if err != nil && c.group().Err() != nil {
 		return nil, call.End(0, err)
 	}
-	task := &collective.Task{Kind: kind, Dst: datatype.Bytes(dst), Src: d}
+	task := collective.Task{Kind: kind, Dst: datatype.Bytes(dst), Src: d}
 	if kind == collective.Ibcast || kind == collective.Ireduce {
 		task.Root = root
 	}
 	if err == nil && (kind == collective.Ireduce || kind == collective.Iallreduce) {
 		task.By, err = collective.OperatorOf(d.Type, op)
 	}
-	req, err := c.core().Team().Start(task, err)
+	req, err := c.core().Team().Start(&task, err)
 	return (*rma.Request)(req), call.End(len(d.Bytes), err)
 }

@@ -24,7 +24,7 @@ type Task struct {
 	By   Operator
 	Root int
 
-	state request.State
+	state *request.State
 	next  *Task
 }
 
@@ -59,19 +59,20 @@ func (c *Team) isShort(t *Task) bool {
 }
 
 type tasks struct {
-	head    atomic.Pointer[Task]
-	driven  atomic.Int32         // by a Wait or the goroutine, which look at head again when they stop
-	working atomic.Bool          // the goroutine is there
-	noticed atomic.Pointer[Task] // the head at the last backstop
+	head           atomic.Pointer[Task]
+	driven         atomic.Int32  // by a Wait or the goroutine, which look at head again when they stop
+	working        atomic.Bool   // the goroutine is there
+	ended, noticed atomic.Uint32 // how many tasks have ended; the same plus one, at the last backstop
 
 	queue    sys.Mutex // guards changes of head, and the rest until runner is set
 	tail     *Task
+	spare    *Task // one that has ended, so that a start allocates only its request
 	runner   *Team
 	requests request.Source
 	deferred progress.Deferred
 }
 
-// Start queues a task, and returns its request. A status that is not nil, like a wrong root, is returned, and counts as a collective.
+// Start queues a copy of a task, and returns its request. A status that is not nil, like a wrong root, is returned, and counts as a collective.
 func (c *Team) Start(t *Task, status error) (*request.State, error) {
 	if status == nil && t.Kind != Ibarrier {
 		status = c.check(t.Src.Type, t.Root)
@@ -91,22 +92,27 @@ func (c *Team) Start(t *Task, status error) (*request.State, error) {
 		c.requests = request.Source{Driver: engine, Owner: (*taskOwner)(c), Drive: c.drive}
 		c.deferred.Flush, c.deferred.Late = c.poll, c.late
 	}
-	if t.state.Init(&c.requests); c.tail == nil {
-		c.head.Store(t)
-	} else {
-		c.tail.next = t
+	queued, state := c.spare, request.New(&c.requests)
+	if c.spare = nil; queued == nil {
+		queued = new(Task)
 	}
-	c.tail = t
+	*queued = *t
+	if queued.state = state; c.tail == nil {
+		c.head.Store(queued)
+	} else {
+		c.tail.next = queued
+	}
+	c.tail = queued
 	if c.queue.Unlock(); short {
 		c.advance()
 	}
-	if !t.state.Finished() {
+	if !state.Finished() {
 		engine.Defer(&c.deferred)
 	}
 	if status != nil {
 		return nil, status
 	}
-	return &t.state, nil
+	return state, nil
 }
 
 // runHead runs the first task, and reports whether it has ended. The caller holds mu.
@@ -138,9 +144,11 @@ func (c *Team) runHead(waits bool) bool {
 	if c.head.Store(t.next); t.next == nil {
 		c.tail = nil
 	}
+	state, op := t.state, t.Kind.Op()
+	*t, c.spare = Task{}, t
+	sys.StoreRelease(&c.ended, c.ended.Load()+1)
 	c.queue.Unlock()
-	t.Dst, t.Src, t.next = nil, Data{}, nil
-	t.state.Complete(group.Named(t.Kind.Op(), -1, err))
+	state.Complete(group.Named(op, -1, err))
 	return true
 }
 
@@ -174,7 +182,7 @@ func (c *Team) poll() bool {
 
 // late is called every millisecond while tasks are pending.
 func (c *Team) late() {
-	if t := c.head.Load(); c.noticed.Swap(t) == t && t != nil && c.driven.Load() == 0 {
+	if n := c.ended.Load() + 1; c.head.Load() != nil && c.noticed.Swap(n) == n && c.driven.Load() == 0 {
 		c.work()
 	}
 }
