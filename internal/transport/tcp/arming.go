@@ -26,6 +26,7 @@ type arming struct {
 	expected    bool        // somebody sleeps
 	disarmed    atomic.Bool // written under armMu
 	closed      bool
+	due         atomic.Int64 // when a long send next polls
 
 	began  time.Duration // when the run of short gaps did
 	left   time.Duration // when a busy-poller last left

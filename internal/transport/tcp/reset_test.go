@@ -30,7 +30,13 @@ func TestResetsLoseAndRepeatNothing(t *testing.T) {
 							t.Errorf("rank %d could not send message %d", me, i)
 							return
 						}
-						if l := endpointOf(w[me]).peers[1-me].link.Load(); r.IntN(50) == 0 {
+						e := endpointOf(w[me])
+						if l := e.peers[1-me].link.Load(); i%300 == 0 { // timers may all be late
+							for before := e.counts.connections.Load(); e.counts.connections.Load() == before && !l.severed.Load(); {
+								l.disconnect()
+								time.Sleep(time.Millisecond)
+							}
+						} else if r.IntN(50) == 0 {
 							time.AfterFunc(time.Duration(r.IntN(200))*time.Microsecond, l.disconnect)
 						}
 					}
@@ -48,6 +54,24 @@ func TestResetsLoseAndRepeatNothing(t *testing.T) {
 				t.Errorf("only %d connections", n)
 			}
 		})
+	}
+}
+
+// The test keeps the poller disarmed, as a run of long sends does. The socket never fills up.
+func TestARunOfLongSendsReceives(t *testing.T) {
+	w := transporttest.Open(t, Open, 2).Start()
+	exchange(t, w, 0, 1)
+	w[0].BusyPoll(true)
+	defer w[0].BusyPoll(false)
+	for range 10 {
+		w[1].MustSend(0, transport.Header{}, nil)
+		for sends, received := 0, false; !received; _, received = w[0].Take() {
+			if sends++; sends == 100_000 {
+				t.Fatal("the sender does not read")
+			}
+			w[0].MustSend(1, transport.Header{}, make([]byte, longSend))
+			w[1].Next()
+		}
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 	"github.com/onesided/onesided/internal/transport"
 )
 
-// longSend is the payload from which a sender that may wait counts as polling. It reads if its socket is full.
+// longSend is the payload from which a sender that may wait counts as polling. It reads if its socket is full, and
+// now and then when it is done.
 const longSend = 16 << 10
 
 func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode transport.Mode) bool {
@@ -35,12 +36,21 @@ func (e *endpoint) Send(rank int, h transport.Header, payload []byte, mode trans
 	}
 	if size >= longSend && mode&transport.Wait != 0 && !e.cfg.Crowded {
 		e.poller.busyPoll(1)
-		defer e.poller.busyPoll(-1)
+		defer e.endLongSend()
 	}
 	e.transmit(l, head, payload, mode)
 	e.counts.framesOut.Add(1)
 	e.counts.bytesOut.Add(uint64(size))
 	return true
+}
+
+// endLongSend polls unless a sender has just found nothing. A run of long sends keeps the poller disarmed, so
+// nobody else would read what arrives meanwhile, or find a connection broken.
+func (e *endpoint) endLongSend() {
+	if now := int64(sys.Now()); now >= e.poller.due.Load() && !e.Poll() {
+		e.poller.due.Store(now + int64(shortestLease))
+	}
+	e.poller.busyPoll(-1)
 }
 
 // sendControl sends a frame that is not a message. It reports false if the link is busy.
