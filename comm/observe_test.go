@@ -27,13 +27,16 @@ func TestObserverSeesCalls(t *testing.T) {
 	eachLink(t, func(t *testing.T, link string) {
 		var mu sync.Mutex
 		seen, count, begun := map[int][]string{}, 0, time.Now()
+		waited := make(chan struct{})
 		local(t, 2, func(world *comm.Comm) {
 			c := must(world.Split(0, -world.Rank())) // events name world ranks
 			if c.Rank() == 0 {
 				check(comm.Send(c, []int32{1, 2, 3}, 1, 0))
 				is(t, comm.Send(c, []int32{1}, 1, -5), rma.ErrArg)
+				<-waited // a receive from a rank that has closed fails at once
 				return
 			}
+			defer close(waited)
 			must(comm.Recv(c, make([]int32, 10), comm.AnySource, 0))
 			ended, end := context.WithCancel(t.Context())
 			end()
