@@ -4,8 +4,6 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
-
-	"github.com/onesided/onesided/internal/sys/debug"
 )
 
 // A partition that lasts nine tenths of the timeout must leave time for a heartbeat and a redial.
@@ -46,8 +44,9 @@ func ShorterTimeout(a, b time.Duration) time.Duration {
 	return min(a, b)
 }
 
-// Heartbeat shows peers that this rank runs, and has cfg.Judge decide about their silence. It returns
-// once its goroutines, which spawn starts, are running; they end when stop closes. least is the shortest timeout of this rank and its peers.
+// Heartbeat shows peers that this rank runs, and has cfg.Judge decide about their silence. It returns at once.
+// The goroutine that it has spawn start ends when stop has closed and no call of p runs. least is the
+// shortest timeout of this rank and its peers.
 //
 // Silence is counted in ticks, and a ticker drops those that are missed. So the time for which this
 // process was itself stopped is held against nobody.
@@ -64,16 +63,8 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 			return nil
 		}
 	}
-	// A goroutine that a timer wakes runs next on its processor, unless another is woken just after it. Then
-	// it waits behind all that can run, for seconds if those are thousands. So several goroutines take the
-	// ticks in turn, and no two tickers keep in step.
-	beaters := 16
-	if debug.Race { // that scheduler sends every other one to the back on purpose
-		beaters *= 8
-	}
 	period := max(least/beatsPerTimeout, time.Millisecond)
-	period -= rand.N(period / 8)
-	ticker := time.NewTicker(period)
+	period -= rand.N(period / 8) // two tickers in step would keep taking each other's place on the processor
 	var judging sync.Mutex
 	silences, contacts := make([]time.Duration, len(cfg.Arch)), make([]Contact, len(cfg.Arch))
 	sense := func(rank int) {
@@ -90,24 +81,16 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 			}
 		}
 	}
-	var started sync.WaitGroup
-	defer started.Wait()
-	for range beaters {
-		started.Add(1)
-		spawn(func() {
-			for started.Done(); ; {
-				select {
-				case <-stop:
-					return
-				case <-ticker.C:
-				}
-				if p.Beat(); judging.TryLock() {
-					for rank := range silences {
-						sense(rank)
-					}
-					judging.Unlock()
-				}
+	ticker := startTicker(period, func() {
+		if p.Beat(); judging.TryLock() {
+			defer judging.Unlock()
+			for rank := range silences {
+				sense(rank)
 			}
-		})
-	}
+		}
+	})
+	spawn(func() {
+		<-stop
+		ticker.stop()
+	})
 }

@@ -21,8 +21,9 @@ type link struct {
 	severed atomic.Bool   // nothing more is sent
 	freed   chan struct{} // closed once there is no socket, and never will be
 
-	// The connection changes only under all of mu, the send lock and the poller's lock.
-	mu     sync.Mutex
+	// The connection changes only under all of mu, the send lock and the poller's lock. Other uses only
+	// read-lock mu, so that a goroutine that is preempted in one does not hold up disconnectIfMute.
+	mu     sync.RWMutex
 	socket sockets.Socket
 	cipher *cipher // nil without TLS
 
@@ -53,8 +54,8 @@ func (l *link) unlock()                       { l.sendLock <- struct{}{} }
 // disconnect ends both directions of the connection. A blocked writer wakes, and the reader gets what
 // had arrived and then the end of the stream.
 func (l *link) disconnect() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.mu.RLock()
+	defer l.mu.RUnlock()
 	l.socket.Disconnect()
 }
 
@@ -66,8 +67,8 @@ func (l *link) sever() {
 
 // ask asks the current socket.
 func ask[T int | bool](l *link, question func(sockets.Socket) T) T {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.mu.RLock()
+	defer l.mu.RUnlock()
 	return question(l.socket)
 }
 
@@ -75,10 +76,10 @@ func (l *link) retransmitting() bool { return ask(l, sockets.Socket.Retransmitti
 
 // disconnectIfMute is disconnect, if the kernel has had nothing to send for so long. It does not wait.
 func (l *link) disconnectIfMute(limit time.Duration) {
-	if !l.mu.TryLock() {
+	if !l.mu.TryRLock() {
 		return
 	}
-	defer l.mu.Unlock()
+	defer l.mu.RUnlock()
 	if l.socket.Mute(limit) {
 		l.socket.Disconnect()
 	}

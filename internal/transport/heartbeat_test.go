@@ -1,0 +1,58 @@
+package transport
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// stalledPulse has every heartbeat wait, as one does that is preempted on a busy rank.
+type stalledPulse struct {
+	Pulse
+	beats  atomic.Int64
+	resume chan struct{}
+}
+
+func (p *stalledPulse) Beat() {
+	p.beats.Add(1)
+	<-p.resume
+}
+
+func TestHeartbeatsGoOnWhileEarlierOnesAreStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const timeout, timeouts = time.Second, 20
+		p, stop := &stalledPulse{resume: make(chan struct{})}, make(chan struct{})
+		var running sync.WaitGroup
+		Heartbeat(&Config{Timeout: timeout}, timeout, stop, p, running.Go)
+		time.Sleep(timeouts * timeout)
+		close(p.resume)
+		synctest.Wait()
+		close(stop)
+		running.Wait()
+		beats := p.beats.Load()
+		if beats < timeouts*beatsPerTimeout {
+			t.Errorf("%d heartbeats in %d timeouts", beats, timeouts)
+		}
+		if time.Sleep(timeouts * timeout); p.beats.Load() != beats {
+			t.Errorf("%d heartbeats after the stop", p.beats.Load()-beats)
+		}
+	})
+}
+
+// All timers fire at once when a stopped process goes on. Each tick counts as silence of its peers.
+func TestTimersThatFireTogetherMakeOneTick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ticks atomic.Int64
+		ticker := startTicker(time.Second, func() { ticks.Add(1) })
+		defer ticker.stop()
+		time.Sleep(time.Second)
+		for range ticker.timers {
+			go ticker.fire()
+		}
+		if synctest.Wait(); ticks.Load() != 1 {
+			t.Errorf("%d ticks in one period", ticks.Load())
+		}
+	})
+}
