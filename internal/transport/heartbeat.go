@@ -64,7 +64,7 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 		}
 	}
 	period := max(least/beatsPerTimeout, time.Millisecond)
-	period -= rand.N(period / 8) // two tickers in step would keep taking each other's place on the processor
+	period -= rand.N(period / 8) // out of step with the program's timers, which could take each tick's place
 	var judging sync.Mutex
 	silences, contacts := make([]time.Duration, len(cfg.Arch)), make([]Contact, len(cfg.Arch))
 	sense := func(rank int) {

@@ -56,3 +56,22 @@ func TestTimersThatFireTogetherMakeOneTick(t *testing.T) {
 		}
 	})
 }
+
+// The test takes a ticker's timers away, as if another's tick always took the place of its own.
+func TestATickStartsAnotherThatIsOverdue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ticks atomic.Int64
+		first, second := startTicker(time.Second, func() { ticks.Add(1) }), startTicker(time.Second, func() {})
+		defer first.stop()
+		defer second.stop()
+		for period := range int64(3) {
+			for _, timer := range &first.timers {
+				timer.Stop()
+			}
+			time.Sleep(time.Second)
+			if synctest.Wait(); ticks.Load() != period+1 {
+				t.Fatalf("%d ticks in %d periods", ticks.Load(), period+1)
+			}
+		}
+	})
+}

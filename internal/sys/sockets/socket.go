@@ -154,6 +154,13 @@ func (s Socket) Retransmitting() bool {
 	return info.Retransmits > 0 || info.Probes > 1
 }
 
+// Ended reports whether nothing more can arrive, as the connection is closed or broken.
+func (s Socket) Ended() bool {
+	fd, now := unix.PollFd{Fd: int32(s), Events: unix.POLLRDHUP}, unix.Timespec{}
+	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fd)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return s == None || fd.Revents != 0
+}
+
 // Mute reports whether the kernel is known to have had nothing to send for so long.
 func (s Socket) Mute(limit time.Duration) bool {
 	return time.Duration(s.info().Last_data_sent)*time.Millisecond > limit && s.Delivered()

@@ -160,6 +160,15 @@ func (s *socket) Unread() int {
 	return s.in.Len()
 }
 
+func (s *socket) Ended() bool {
+	if s == None {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inErr != nil
+}
+
 // Delivered cannot know, so the peer has to close first.
 func (s *socket) Delivered() bool { return s == None }
 

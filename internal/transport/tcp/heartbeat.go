@@ -37,11 +37,16 @@ func (e pulse) Beat() {
 func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) {
 	p := &e.peers[rank]
 	o, cause := p.state() // first, as an outage ends only once there is a link
-	l, heard := p.link.Load(), p.heard.Swap(false)
+	l := p.link.Load()
+	ended := l != nil && ask(l, sockets.Socket.Ended)
+	settled := l != nil && l.settled.Load() // before heard, which the reader sets first
+	heard := p.heard.Swap(false)
 	switch last := p.lastErr.Load(); {
 	case cause != nil || l == nil && !p.dialed.Load():
 		return transport.Unwatched, false
-	case o == nil && !l.settled.Load() && !l.retransmitting(): // the peer has yet to take the handshake's last step
+	case o == nil && ended: // the reader has yet to find that, and may wait for a processor
+		return transport.Dialing, heard || ask(l, sockets.Socket.Unread) > 0
+	case o == nil && !settled && !l.retransmitting(): // the peer has yet to take the handshake's last step
 		return transport.Accepted, heard
 	case o == nil:
 	case p.accepted.Load() > 0:
@@ -57,6 +62,9 @@ func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) 
 		p.unanswered.Store(true)
 		e.doubt.Store(int64(sys.Now() + 4*e.cfg.Timeout))
 		l.disconnect()
+	}
+	if !settled { // a packet is lost, and the silence so far was that of a slow handshake
+		return transport.Dialing, heard
 	}
 	return transport.Connected, heard
 }

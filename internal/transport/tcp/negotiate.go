@@ -179,6 +179,8 @@ func (e *endpoint) install(p *peer, o *outage, settle func(owned bool), fd socke
 	if l == nil {
 		l = newLink(e, p)
 	}
+	l.settled.Store(false) // both before the new socket shows, or Sense would hold the outage against a connected peer
+	p.heard.Store(true)
 	l.mu.Lock()
 	l.socket, l.cipher = fd, keys
 	l.mu.Unlock()
@@ -192,7 +194,6 @@ func (e *endpoint) install(p *peer, o *outage, settle func(owned bool), fd socke
 	p.mu.Unlock()
 	settle(fd.Start())
 	e.counts.connections.Add(1)
-	p.heard.Store(true)
 	p.unanswered.Store(false)
 	p.lastErr.Store(nil)
 	o.end()
@@ -200,7 +201,7 @@ func (e *endpoint) install(p *peer, o *outage, settle func(owned bool), fd socke
 
 	again := last(l.log.tail, int(missing))
 	l.log = replayLog{sent: l.log.sent - missing}
-	if l.settled.Store(false); len(again) == 0 {
+	if len(again) == 0 {
 		again = l.control(heartbeatFrame)
 	}
 	e.transmit(l, nil, again, 0)

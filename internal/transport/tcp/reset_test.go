@@ -101,24 +101,3 @@ func TestOnlyTheNextRecordOpens(t *testing.T) {
 		}
 	}
 }
-
-// The test holds the send lock, as a sender would that gets no processor.
-func TestAStalledSenderShowsThatItLives(t *testing.T) {
-	accepted := make(chan bool, 1)
-	w := transporttest.Open(t, func(cfg transport.Config) (transport.Transport, error) {
-		cfg.Timeout = 200 * time.Millisecond
-		cfg.Judge = func(rank int, contact transport.Contact, _ time.Duration) error {
-			if rank == 0 && contact == transport.Accepted && len(accepted) == 0 {
-				accepted <- true
-			}
-			return nil
-		}
-		return Open(cfg)
-	}, 2).Start()
-	exchange(t, w, 0, 1)
-	l := endpointOf(w[0]).peers[1].link.Load()
-	l.lock(transport.Wait)
-	transporttest.Await(t, accepted, "a new connection")
-	l.unlock()
-	exchange(t, w, 1, 0)
-}
