@@ -57,6 +57,9 @@ func classify(all []sys.Goroutine, sleepers int) status {
 func framesOf(g sys.Goroutine) (frames []string) {
 	calls, _, _ := strings.Cut(g.Stack, "created by ")
 	for frame := range strings.Lines(strings.ReplaceAll(calls, "\n\t", " ")) {
+		if len(frames) > 0 && strings.HasPrefix(frame, "runtime.goexit(") { // it shows below a method that has yet to start
+			break
+		}
 		if !strings.HasPrefix(frame, "sync.") && !strings.HasPrefix(frame, "internal/sync.") {
 			frames = append(frames, frame)
 		}

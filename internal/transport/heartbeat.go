@@ -81,9 +81,15 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 			}
 		}
 	}
+	start, judged := time.Now(), int64(0)
 	ticker := startTicker(period, func() {
-		if p.Beat(); judging.TryLock() {
-			defer judging.Unlock()
+		if p.Beat(); !judging.TryLock() {
+			return
+		}
+		defer judging.Unlock()
+		// Ticks that were preempted may all go on in one period, and it counts once.
+		if now := int64(time.Since(start) / period); now > judged {
+			judged = now
 			for rank := range silences {
 				sense(rank)
 			}

@@ -6,13 +6,14 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/onesided/onesided/arch"
 )
 
 // stalledPulse has every heartbeat wait, as one does that is preempted on a busy rank.
 type stalledPulse struct {
-	Pulse
-	beats  atomic.Int64
-	resume chan struct{}
+	beats, expiries atomic.Int64
+	resume          chan struct{}
 }
 
 func (p *stalledPulse) Beat() {
@@ -20,17 +21,23 @@ func (p *stalledPulse) Beat() {
 	<-p.resume
 }
 
+func (*stalledPulse) Sense(int, time.Duration) (Contact, bool) { return Connected, false }
+func (p *stalledPulse) Expire(int, error)                      { p.expiries.Add(1) }
+
 func TestHeartbeatsGoOnWhileEarlierOnesAreStalled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const timeout, timeouts = time.Second, 20
 		p, stop := &stalledPulse{resume: make(chan struct{})}, make(chan struct{})
 		var running sync.WaitGroup
-		Heartbeat(&Config{Timeout: timeout}, timeout, stop, p, running.Go)
+		Heartbeat(&Config{Timeout: timeout, Arch: make([]arch.Descriptor, 2)}, timeout, stop, p, running.Go)
 		time.Sleep(timeouts * timeout)
 		close(p.resume)
 		synctest.Wait()
 		close(stop)
 		running.Wait()
+		if p.expiries.Load() > 0 {
+			t.Error("the time for which this rank was stalled counts as a peer's silence")
+		}
 		beats := p.beats.Load()
 		if beats < timeouts*beatsPerTimeout {
 			t.Errorf("%d heartbeats in %d timeouts", beats, timeouts)

@@ -38,14 +38,14 @@ func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) 
 	p := &e.peers[rank]
 	o, cause := p.state() // first, as an outage ends only once there is a link
 	l := p.link.Load()
-	ended := l != nil && ask(l, sockets.Socket.Ended)
+	ended := o == nil && cause == nil && ask(l, sockets.Socket.Ended) && ask(l, sockets.Socket.Unread) == 0
 	settled := l != nil && l.settled.Load() // before heard, which the reader sets first
 	heard := p.heard.Swap(false)
 	switch last := p.lastErr.Load(); {
 	case cause != nil || l == nil && !p.dialed.Load():
 		return transport.Unwatched, false
-	case o == nil && ended: // the reader has yet to find that, and may wait for a processor
-		return transport.Dialing, heard || ask(l, sockets.Socket.Unread) > 0
+	case ended: // the reader has yet to find that, and may wait for a processor
+		return transport.Dialing, heard
 	case o == nil && !settled && !l.retransmitting(): // the peer has yet to take the handshake's last step
 		return transport.Accepted, heard
 	case o == nil:

@@ -56,6 +56,7 @@ func TestAStalledReaderHidesNoEndOfAConnection(t *testing.T) {
 // An outage may last longer than the timeout, which is all the silence that a connected peer is allowed.
 func TestAPeerIsHeardBeforeItCountsAsConnectedAgain(t *testing.T) {
 	a, _ := connectedPair(t)
+	deadline := time.Now().Add(time.Minute)
 	for range 300 {
 		before := a.counts.connections.Load()
 		a.peers[1].link.Load().disconnect()
@@ -68,6 +69,9 @@ func TestAPeerIsHeardBeforeItCountsAsConnectedAgain(t *testing.T) {
 			}
 			if contact == transport.Connected && renewed {
 				break
+			}
+			if time.Now().After(deadline) {
+				t.Fatal("no new connection")
 			}
 			runtime.Gosched()
 		}
