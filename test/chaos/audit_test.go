@@ -129,6 +129,11 @@ func (r *round) auditRepairs() error {
 	switch cached := r.Keyed || r.Quantum != 0 && r.Layout != oneHost; {
 	case r.Target == writing, r.Target == repairing:
 		want = fmt.Sprintf("[[%d]]", r.Victim)
+		for _, rank := range r.struck() { // the home cannot know which member of a lost cohort had the mutex
+			if r.Quantum != 0 && r.shares(rank) && repairs == fmt.Sprintf("[[%d]]", rank) {
+				want = repairs
+			}
+		}
 	case len(r.struck()) > 1: // the victim's neighbour may have been anywhere
 	case cached, r.Target == "home": // the victim may have had the mutex between its holds, or may seem to
 	case r.Target == reading, r.Target == inEpoch, r.Target == accumulating && r.Fault == kill:
