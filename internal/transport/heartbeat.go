@@ -45,7 +45,7 @@ func ShorterTimeout(a, b time.Duration) time.Duration {
 }
 
 // Heartbeat shows peers that this rank runs, and has cfg.Judge decide about their silence. It returns at once.
-// The goroutine that it has spawn start ends when stop has closed and no call of p runs. least is the
+// It passes spawn a function that returns once stop has closed and the last call of p has ended. least is the
 // shortest timeout of this rank and its peers.
 //
 // Silence is counted in ticks, and a ticker drops those that are missed. So the time for which this
@@ -64,7 +64,7 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 		}
 	}
 	period := max(least/beatsPerTimeout, time.Millisecond)
-	period -= rand.N(period / 8) // out of step with the program's timers, which could take each tick's place
+	period -= rand.N(period / 8) // a timer of the program's with the same period could delay every tick
 	var judging sync.Mutex
 	silences, contacts := make([]time.Duration, len(cfg.Arch)), make([]Contact, len(cfg.Arch))
 	sense := func(rank int) {
@@ -81,14 +81,14 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 			}
 		}
 	}
-	start, judged := time.Now(), int64(0)
-	ticker := startTicker(period, func() {
+	var judged int64 // the number of the last period that was counted
+	ticks := startTicker(period, func(t *ticker) {
 		if p.Beat(); !judging.TryLock() {
 			return
 		}
 		defer judging.Unlock()
-		// Ticks that were preempted may all go on in one period, and it counts once.
-		if now := int64(time.Since(start) / period); now > judged {
+		// Preempted ticks may all resume in one period, which must count as silence only once.
+		if now := t.now(); now > judged {
 			judged = now
 			for rank := range silences {
 				sense(rank)
@@ -97,6 +97,6 @@ func Heartbeat(cfg *Config, least time.Duration, stop <-chan struct{}, p Pulse, 
 	})
 	spawn(func() {
 		<-stop
-		ticker.stop()
+		ticks.stop()
 	})
 }

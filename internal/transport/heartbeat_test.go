@@ -48,11 +48,11 @@ func TestHeartbeatsGoOnWhileEarlierOnesAreStalled(t *testing.T) {
 	})
 }
 
-// All timers fire at once when a stopped process goes on. Each tick counts as silence of its peers.
+// All timers fire at once when a stopped process goes on.
 func TestTimersThatFireTogetherMakeOneTick(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ticks atomic.Int64
-		ticker := startTicker(time.Second, func() { ticks.Add(1) })
+		ticker := startTicker(time.Second, func(*ticker) { ticks.Add(1) })
 		defer ticker.stop()
 		time.Sleep(time.Second)
 		for range ticker.timers {
@@ -68,7 +68,7 @@ func TestTimersThatFireTogetherMakeOneTick(t *testing.T) {
 func TestATickStartsAnotherThatIsOverdue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ticks atomic.Int64
-		first, second := startTicker(time.Second, func() { ticks.Add(1) }), startTicker(time.Second, func() {})
+		first, second := startTicker(time.Second, func(*ticker) { ticks.Add(1) }), startTicker(time.Second, func(*ticker) {})
 		defer first.stop()
 		defer second.stop()
 		for period := range int64(3) {

@@ -17,7 +17,7 @@ import (
 // The tickers of one process would still take each other's place, so each tick starts another that is overdue.
 type ticker struct {
 	period time.Duration
-	tick   func()
+	tick   func(*ticker)
 	start  time.Time
 	timers [beatsPerTimeout]*time.Timer
 	last   atomic.Int64 // the number of the last period that had its call
@@ -40,7 +40,7 @@ func changeTickers(change func([]*ticker) []*ticker) {
 	tickers.Store(new(change(list)))
 }
 
-func startTicker(period time.Duration, tick func()) *ticker {
+func startTicker(period time.Duration, tick func(*ticker)) *ticker {
 	t := &ticker{period: period, tick: tick, start: time.Now()}
 	for i := range t.timers {
 		t.timers[i] = time.AfterFunc(math.MaxInt64, t.fire)
@@ -75,7 +75,7 @@ func (t *ticker) fire() {
 		}
 	}
 	if isFirst {
-		t.tick()
+		t.tick(t)
 	}
 }
 

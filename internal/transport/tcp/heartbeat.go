@@ -44,7 +44,7 @@ func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) 
 	switch last := p.lastErr.Load(); {
 	case cause != nil || l == nil && !p.dialed.Load():
 		return transport.Unwatched, false
-	case ended: // the reader has yet to find that, and may wait for a processor
+	case ended: // the reader will begin an outage, but may be waiting for a processor
 		return transport.Dialing, heard
 	case o == nil && !settled && !l.retransmitting(): // the peer has yet to take the handshake's last step
 		return transport.Accepted, heard
@@ -63,7 +63,7 @@ func (e pulse) Sense(rank int, silence time.Duration) (transport.Contact, bool) 
 		e.doubt.Store(int64(sys.Now() + 4*e.cfg.Timeout))
 		l.disconnect()
 	}
-	if !settled { // a packet is lost, and the silence so far was that of a slow handshake
+	if !settled { // the handshake has lost a packet, so its silence is not that of a connected peer
 		return transport.Dialing, heard
 	}
 	return transport.Connected, heard

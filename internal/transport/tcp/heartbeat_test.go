@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onesided/onesided/internal/sys/sockets"
 	"github.com/onesided/onesided/internal/transport"
 	"github.com/onesided/onesided/internal/transport/transporttest"
 )
@@ -75,5 +76,20 @@ func TestAPeerIsHeardBeforeItCountsAsConnectedAgain(t *testing.T) {
 			}
 			runtime.Gosched()
 		}
+	}
+}
+
+// The test disconnects in the middle of a question, as a heartbeat would while the asker is preempted.
+func TestAStalledQuestionKeepsNoMuteLinkOpen(t *testing.T) {
+	a, _ := connectedPair(t)
+	l := a.peers[1].link.Load()
+	isMute := func(s sockets.Socket) bool { return s.Mute(-1) }
+	for deadline := time.Now().Add(time.Minute); !ask(l, isMute); runtime.Gosched() {
+		if time.Now().After(deadline) {
+			t.Fatal("the link has something to send")
+		}
+	}
+	if !ask(l, func(s sockets.Socket) bool { l.disconnectIfMute(-1); return s.Ended() }) {
+		t.Error("the connection is still open")
 	}
 }

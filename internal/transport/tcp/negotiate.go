@@ -179,7 +179,9 @@ func (e *endpoint) install(p *peer, o *outage, settle func(owned bool), fd socke
 	if l == nil {
 		l = newLink(e, p)
 	}
-	l.settled.Store(false) // both before the new socket shows, or Sense would hold the outage against a connected peer
+	// These two come before the new socket. Else Sense could report a connected peer that has been silent
+	// for the whole outage.
+	l.settled.Store(false)
 	p.heard.Store(true)
 	l.mu.Lock()
 	l.socket, l.cipher = fd, keys
